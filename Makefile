@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: report lab test bench images
+
+report: .venv/.base
+	$(BIN)/adversarium report $(ARGS)
+
+lab: .venv/.lab
+	$(BIN)/adversarium lab $(ARGS)
+
+test: .venv/.dev .venv/.colab-widgets
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest $(ARGS)
+	PYTHONPATH=$(CURDIR)/.venv/colab-widgets $(BIN)/python -m pytest tests/display/test_widgets.py
+
+bench: .venv/.dev
+	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+images: .venv/.dev
+	$(BIN)/python images/draw.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.lab: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[lab,tensorflow]'
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,lab,tensorflow]'
+	touch $@
+
+# Colab's ipywidgets, kept beside the current one so that the widget tests run on both.
+.venv/.colab-widgets: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/colab-widgets \
+		ipywidgets==7.7.1 ipython_genutils==0.2.0
+	touch $@

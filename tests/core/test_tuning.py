@@ -1,0 +1,109 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from toys import Apply, conv_net, uniform
+
+import adversarium as adv
+from adversarium.core.tuning import tuned
+
+X = uniform(40, 3, 8, 8)
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+class SharedConv(nn.Module):
+    """Folding would change the convolution's second use as well."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, *_ = conv_net()
+
+    def forward(self, x):
+        return (self.norm(self.conv(x)) + self.conv(x + 1)).mean((2, 3))
+
+
+def with_hook():
+    net = conv_net()
+    net[1].register_forward_hook(lambda layer, inputs, output: 2 * output)
+    return net
+
+
+def with_lock():
+    net = conv_net()
+    net.lock = threading.Lock()
+    return net
+
+
+def tune(net):
+    model = adv.Classifier(net)
+    model.logits(X)
+    return model, tuned(model, X)
+
+
+def test_the_copy_is_folded_channels_last_and_frozen():
+    net = conv_net()
+    model, fast = tune(net)
+    copy = fast._backend.module
+    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in copy.modules())
+    assert not any(weight.requires_grad for weight in copy.parameters())
+    assert next(copy.parameters()).is_contiguous(memory_format=torch.channels_last)
+    assert net.training
+    assert all(weight.requires_grad and weight.grad is None for weight in net.parameters())
+    np.testing.assert_allclose(fast.logits(X), model.logits(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        nn.Sequential(*conv_net()[:4], Apply(lambda x: x.view(len(x), -1)), conv_net()[6]),
+        nn.Sequential(Apply(lambda x: x if x.max() > 0 else -x), conv_net()),
+        nn.Sequential(Apply(Reversed.apply), conv_net()),
+        nn.Sequential(conv_net(), nn.Softmax(1)),
+        nn.Sequential(nn.AvgPool2d(1), conv_net()).double(),
+        SharedConv(),
+        with_hook(),
+        with_lock(),
+    ],
+)
+def test_awkward_models_keep_their_answers_and_gradients(net):
+    answers = []
+    for model in tune(net):
+        x = torch.from_numpy(X).requires_grad_()
+        logits = model(x)
+        answers.append((logits, torch.autograd.grad(logits[:, 0].sum(), x)[0]))
+    torch.testing.assert_close(*answers, atol=1e-4, rtol=1e-4)
+
+
+def test_a_random_model_takes_the_plain_path():
+    model, fast = tune(nn.Sequential(Apply(lambda x: x + torch.randn_like(x)), conv_net()))
+    assert fast is model
+
+
+def test_each_audit_sees_the_current_weights():
+    net = conv_net()
+    model, data = adv.Classifier(net), (X, np.zeros(len(X)))
+    for favourite in (1, 2):
+        net[6].bias.data[favourite] = 100 * favourite
+        assert (adv.membership.audit(model, data, data).records.prediction == favourite).all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_the_gpu_agrees_with_the_cpu_and_the_model_stays_put(others):
+    net, threat = adv.zoo.load("fashion-cnn").model, adv.Threat("inf", 8 / 255)
+    cpu, gpu = (
+        adv.robustness.audit(adv.Classifier(net, (0, 1), device=device), others, threat, ["fgsm"])
+        for device in ("cpu", "cuda")
+    )
+    assert gpu.robust_accuracy == pytest.approx(cpu.robust_accuracy, abs=0.01)
+    assert next(net.parameters()).device.type == "cpu"

@@ -1,0 +1,1 @@
+"""What both audits share: models, records, threats, statistics and files."""

@@ -1,0 +1,38 @@
+"""Conversions between what users hold, NumPy and torch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from adversarium.core.errors import InputError
+
+
+def to_numpy(values: Any, argument: str) -> np.ndarray:
+    """An array, tensor, DataFrame or nested list as a NumPy array, without copying if possible."""
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+        values = values.float() if values.dtype == torch.bfloat16 else values
+    if hasattr(values, "toarray"):  # a SciPy sparse matrix
+        values = values.toarray()
+    try:
+        return np.asarray(values)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{argument}: the records differ in shape. Give them one shape."
+        ) from error
+
+
+def to_tensor(values: np.ndarray) -> torch.Tensor:
+    """A tensor with its own memory, so that nothing done to it reaches the user's array."""
+    return torch.from_numpy(np.array(values, dtype=values.dtype.newbyteorder("="), order="C"))
+
+
+def exact_float(values: np.ndarray) -> np.ndarray:
+    """`values` as float32, or as float64 where float32 would round them."""
+    return values.astype(np.result_type(values.dtype, np.float32), copy=False)
+
+
+def per_record(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """One value a record, shaped to broadcast against the batch `like`."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))

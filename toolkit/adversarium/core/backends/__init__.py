@@ -1,0 +1,33 @@
+"""One small adapter a framework. Each turns a batch into the model's outputs, as a tensor."""
+
+from typing import Any
+
+from torch import nn
+
+from adversarium.core.backends.base import Backend
+from adversarium.core.backends.plain import ArtBackend, FunctionBackend, ScikitBackend
+from adversarium.core.backends.pytorch import TorchBackend
+from adversarium.core.backends.tensorflow import TensorFlowBackend
+from adversarium.core.errors import InputError
+from adversarium.core.frameworks import comes_from
+
+
+def backend_for(model: Any, *, unsquash: bool) -> Backend:
+    """The adapter for `model`. With `unsquash`, it looks behind a final softmax or sigmoid."""
+    if isinstance(model, type):
+        raise InputError(f"model is the class {model.__name__}. Pass a trained instance of it.")
+    if isinstance(model, nn.Module):
+        return TorchBackend(model, unsquash=unsquash)
+    if comes_from(model, "art"):
+        return ArtBackend(model)
+    if comes_from(model, "keras", "tf_keras", "tensorflow") and callable(model):
+        return TensorFlowBackend(model, unsquash=unsquash)
+    if hasattr(model, "predict") or hasattr(model, "predict_proba"):
+        return ScikitBackend(model)
+    if callable(model):
+        return FunctionBackend(model)
+    hint = " Load a state dict into its module first." if isinstance(model, dict) else ""
+    raise InputError(
+        f"model is a {type(model).__name__}. Pass a PyTorch module, a Keras or TensorFlow model, "
+        f"a scikit-learn or ART estimator, or a function.{hint}"
+    )

@@ -1,0 +1,87 @@
+"""Models that work on NumPy arrays: functions, scikit-learn estimators and ART estimators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from adversarium.core.arrays import to_numpy, to_tensor
+from adversarium.core.backends.base import Backend, Bridge, main_output
+from adversarium.core.errors import InputError
+
+
+class FunctionBackend(Backend):
+    framework = "function"
+    takes_frames = True
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __call__(self, x: Tensor | pd.DataFrame) -> Tensor:
+        answer = self._function((to_numpy(x, "x") if isinstance(x, Tensor) else x).copy())
+        # A list is one answer a record; a tuple or dict is several outputs.
+        output = to_numpy(answer if isinstance(answer, list) else main_output(answer), "model")
+        if output.dtype.kind not in "biuf":
+            raise InputError(
+                f"model returned {output.ravel()[:1].tolist()}. "
+                "It must return class scores, or class numbers from 0."
+            )
+        return to_tensor(output)
+
+
+class ScikitBackend(Backend):
+    framework = "scikit-learn"
+    takes_frames = True
+
+    def __init__(self, estimator: Any) -> None:
+        if not hasattr(estimator, "classes_"):
+            raise InputError(
+                f"model is a {type(estimator).__name__} without classes_. Pass a fitted classifier."
+            )
+        self._estimator = estimator
+        self._columns = list(getattr(estimator, "feature_names_in_", []))
+        self.classes = np.asarray(estimator.classes_)
+        if hasattr(estimator, "n_features_in_"):
+            self.input_shape = (estimator.n_features_in_,)
+        # One score a pair of classes can't be read as one score a class.
+        pairwise = getattr(estimator, "decision_function_shape", None) == "ovo"
+        if hasattr(estimator, "predict_proba"):
+            self.outputs, self._answer = "probabilities", estimator.predict_proba
+        elif hasattr(estimator, "decision_function") and not pairwise:
+            self.outputs, self._answer = "logits", estimator.decision_function
+        else:
+            positions = pd.Index(self.classes).get_indexer
+            self.outputs, self._answer = "labels", lambda x: positions(estimator.predict(x))
+
+    def __call__(self, x: Tensor | pd.DataFrame) -> Tensor:
+        if isinstance(x, Tensor):
+            rows = to_numpy(x, "x").copy()
+            table = pd.DataFrame(rows, columns=self._columns) if self._columns else rows
+        elif missing := [name for name in self._columns if name not in x.columns]:
+            raise InputError(f"x lacks the columns {missing}, on which the model was fitted.")
+        else:
+            table = x[self._columns].copy() if self._columns else x.to_numpy(copy=True)
+        return to_tensor(np.asarray(self._answer(table)))
+
+
+class ArtBackend(Backend):
+    """An ART estimator as it stands, with its defences."""
+
+    framework = "art"
+
+    def __init__(self, estimator: Any) -> None:
+        self._estimator = estimator
+        self.differentiable = hasattr(estimator, "class_gradient")
+        self.channels_first = getattr(estimator, "channels_first", None)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        output: Tensor = Bridge.apply(x.float(), self._estimator.predict, self._pullback)  # type: ignore[no-untyped-call]
+        return output
+
+    def _pullback(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        gradient: np.ndarray = np.einsum(
+            "nk,nk...->n...", upstream, self._estimator.class_gradient(x)
+        )
+        return gradient

@@ -1,0 +1,110 @@
+"""PyTorch modules."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from adversarium.core.backends.base import Backend, main_output
+from adversarium.core.errors import InputError
+
+
+class TorchBackend(Backend):
+    framework = "pytorch"
+    differentiable = True
+    channels_first = True
+
+    def __init__(self, module: nn.Module, *, unsquash: bool, channels_last: bool = False) -> None:
+        self.module = module
+        self.unsquash = unsquash
+        self._channels_last = channels_last
+        self._watch = unsquash
+
+    def __call__(self, x: Tensor) -> Tensor:
+        with evaluation_mode(self.module):
+            if not self._watch:
+                return self._run(x)
+            with _LastLayers() as seen:
+                output = self._run(x)
+        logits = seen.logits_behind(output)
+        if logits is not None or seen.is_linear(output):
+            self.outputs = "logits"
+        # Watching costs time, so it stops where it has no use.
+        self._watch = self.unsquashed = logits is not None
+        return output if logits is None else logits
+
+    def _run(self, x: Tensor) -> Tensor:
+        tensors = itertools.chain(self.module.parameters(), self.module.buffers())
+        like = next(
+            t for t in itertools.chain(tensors, [x, torch.empty(0)]) if t.is_floating_point()
+        )
+        tokens = not x.is_floating_point() and any(
+            isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules()
+        )
+        layout = torch.channels_last if self._channels_last else torch.contiguous_format
+        # Always a copy: some modules change their input in place.
+        batch = x.to(
+            like.device, x.dtype if tokens else like.dtype, copy=True, memory_format=layout
+        )
+        output = main_output(self.module(batch))
+        if not isinstance(output, Tensor):
+            raise InputError(f"model returns a {type(output).__name__}. It must return a tensor.")
+        return output
+
+
+@contextlib.contextmanager
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
+    """Put each layer in evaluation mode, and afterwards back in the mode it had."""
+    training = [layer for layer in module.modules() if getattr(layer, "training", False)]
+    for layer in training:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True
+
+
+class _LastLayers(TorchFunctionMode):
+    """Notes the last softmax, sigmoid and linear layer of a pass.
+
+    Probabilities round to 0 and 1, which erases gradients and membership signal alike.
+    The logits that went into them keep both.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._squashed: Tensor | None = None
+        self._linear: Tensor | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if name in ("softmax", "sigmoid", "log_sigmoid") and args:
+            self._squashed = args[0]
+        elif name == "linear":
+            self._linear = result
+        return result
+
+    def logits_behind(self, output: Tensor) -> Tensor | None:
+        if self._squashed is None or self._squashed.numel() != output.numel():
+            return None
+        logits = self._squashed.reshape(output.shape)
+        if output.ndim == 2 and output.shape[1] > 1:
+            squashed = [logits.softmax(1)]
+        else:
+            squashed = [logits.sigmoid(), nn.functional.logsigmoid(logits)]
+        return logits if any(_same(each, output) for each in squashed) else None
+
+    def is_linear(self, output: Tensor) -> bool:
+        return self._linear is not None and _same(self._linear, output)
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    if a.numel() != b.numel():
+        return False
+    return torch.allclose(a.flatten().float(), b.flatten().float(), atol=1e-6, equal_nan=True)

@@ -1,0 +1,34 @@
+"""The error for bad input, and checks that several modules share."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the argument, what was found and what to do."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not in `known`, with the nearest one."""
+    names = sorted(known)
+    by_lower_case = {option.lower(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+    return InputError(f"Unknown {what} {name!r}.{hint} {choices}")
+
+
+def whole_number(argument: str, value: object, *, minimum: int) -> int:
+    """`value` as an int, if it is a whole number of at least `minimum`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        whole = isinstance(value, numbers.Integral) or float(value).is_integer()
+        if whole and float(value) >= minimum:
+            return int(value)  # type: ignore[call-overload, no-any-return]
+    raise InputError(f"{argument} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception in one short line."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text if len(text) <= 400 else text[:400] + '...'}"

@@ -1,0 +1,46 @@
+"""Writing files whole or not at all, and strict JSON."""
+
+import contextlib
+import math
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.errors import InputError
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file beside its place, and only then move them all in."""
+    drafts = {path: path.with_name(f".{secrets.token_hex(6)}.partial") for path in contents}
+    try:
+        for path, data in contents.items():
+            if path.is_dir():
+                raise InputError(f"Can't write {path}: it is a folder. Give a file name.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            drafts[path].write_bytes(data)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from error
+    finally:
+        for draft in drafts.values():
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def plain(value: Any) -> Any:
+    """`value` in types that strict JSON holds. NaN and infinity become None."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    missing = value is pd.NA or (isinstance(value, float) and not math.isfinite(value))
+    return None if missing else value

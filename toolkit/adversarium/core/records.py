@@ -1,0 +1,201 @@
+"""Labelled records, from whatever holds them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from adversarium.core.arrays import to_numpy
+from adversarium.core.errors import InputError, whole_number
+from adversarium.core.frameworks import comes_from
+
+
+class Records:
+    """Inputs with their labels, and optionally class names and attributes to slice by.
+
+    Args:
+        x: An array, tensor or DataFrame in the model's own layout, one record a row.
+        y: Labels as integers, a column, one-hot rows, or text.
+        class_names: A name for each class, in the order of the model's outputs.
+        attributes: A DataFrame or dict of columns, with one value a record.
+
+    Indexing by a slice, positions or a mask gives `Records`.
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        class_names: Sequence[str] | None = None,
+        attributes: pd.DataFrame | Mapping[str, Any] | None = None,
+    ) -> None:
+        self.x: Any = read_inputs(x, "x")
+        self.y = read_labels(y, "y")
+        if len(self.x) != len(self.y):
+            raise InputError(
+                f"x has {len(self.x)} records but y has {len(self.y)} labels. Give one label a "
+                "record."
+            )
+        self.class_names = None if class_names is None else [str(name) for name in class_names]
+        self.attributes = _read_attributes(attributes, len(self.y))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Records":
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(to_numpy(rows, "rows"))
+        x = self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
+        return Records(
+            x, self.y[rows], class_names=self.class_names, attributes=self.attributes.iloc[rows]
+        )
+
+    __iter__ = None  # `x, y = records` would otherwise unpack single records
+
+    def sample(self, size: int, seed: int = 0) -> "Records":
+        """At most `size` records, drawn without replacement and kept in their order."""
+        if whole_number("size", size, minimum=1) >= len(self):
+            return self
+        return self[
+            np.sort(np.random.default_rng(seed).choice(len(self), int(size), replace=False))
+        ]
+
+    def __repr__(self) -> str:
+        return (
+            f"Records({len(self)} of shape {self.x.shape[1:]}, attributes={list(self.attributes)})"
+        )
+
+
+def as_records(data: Any, argument: str) -> Records:
+    """`data` as `Records`; errors name `argument`."""
+    try:
+        if isinstance(data, Records):
+            read_inputs(data.x, "x")  # the arrays are the user's, and may have changed
+            return data
+        if isinstance(data, tuple | list) and len(data) == 2:
+            return Records(*data)
+        if isinstance(data, DataLoader | Dataset) or comes_from(data, "tensorflow"):
+            return Records(*_drain(data))
+        raise InputError(
+            f"found a {type(data).__name__}. Give (x, y), Records, or a PyTorch or tf.data data "
+            "set."
+        )
+    except InputError as error:
+        raise InputError(f"{argument}: {error}") from None
+
+
+def read_inputs(x: Any, argument: str) -> np.ndarray | pd.DataFrame:
+    """Finite, non-empty inputs. A DataFrame stays one, since a model may pick columns by name."""
+    inputs = x if isinstance(x, pd.DataFrame) else to_numpy(x, argument)
+    if inputs.ndim and 0 in inputs.shape:
+        raise InputError(f"{argument} is empty. Give at least one record.")
+    if inputs.ndim < 2:
+        raise InputError(
+            f"{argument} has shape {inputs.shape}. Give one row or image a record, as in x[:, "
+            "None]."
+        )
+    if isinstance(inputs, pd.DataFrame):
+        broken = (inputs.isna() | inputs.isin([np.inf, -np.inf])).to_numpy().any(1)
+    else:
+        if inputs.dtype.kind not in "biuf":
+            raise InputError(
+                f"{argument} holds {inputs.dtype} values. Give numbers, or a DataFrame."
+            )
+        broken = ~np.isfinite(inputs).reshape(len(inputs), -1).all(1)
+    if broken.any():
+        raise InputError(
+            f"{argument} has NaN or infinite values in {broken.sum()} records, first in record "
+            f"{broken.argmax()}. Fill them in or drop those records."
+        )
+    return inputs
+
+
+def read_labels(y: Any, argument: str) -> np.ndarray:
+    """One integer or one string a record."""
+    labels = to_numpy(y, argument)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        if labels.dtype.kind not in "biuf" or not (
+            np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()
+        ):
+            raise InputError(
+                f"{argument} has shape {labels.shape} but is not one-hot. Give one class a record."
+            )
+        return np.asarray(labels.argmax(1))
+    if labels.ndim not in (1, 2):
+        raise InputError(f"{argument} has shape {labels.shape}. Give one label a record.")
+    labels = (
+        pd.Series(labels.ravel()).infer_objects().to_numpy()
+        if labels.dtype == object
+        else labels.ravel()
+    )
+    if (missing := pd.isna(labels)).any():
+        raise InputError(
+            f"{argument} is NaN or missing, first in record {missing.argmax()}. Drop such records."
+        )
+    if labels.dtype.kind in "OUS":
+        return labels.astype(str)
+    if (fractional := ~np.isfinite(labels) | (labels != np.floor(labels.astype(float)))).any():
+        raise InputError(
+            f"{argument} holds {labels[fractional][0]}, which is no class. Give whole numbers."
+        )
+    return labels.astype(np.int64)
+
+
+def _read_attributes(
+    attributes: pd.DataFrame | Mapping[str, Any] | None, size: int
+) -> pd.DataFrame:
+    if attributes is not None and not isinstance(attributes, pd.DataFrame | Mapping):
+        raise InputError(
+            f"attributes is a {type(attributes).__name__}. Give a DataFrame or a dict of columns."
+        )
+    columns = {}
+    for name, given in ({} if attributes is None else attributes).items():
+        values = (
+            np.asarray(given, object) if isinstance(given, list) else to_numpy(given, str(name))
+        )
+        if values.shape != (size,):
+            raise InputError(
+                f"attribute {name!r} has shape {values.shape}. Give {size} values, one a record."
+            )
+        columns[str(name)] = values
+    return pd.DataFrame(columns, index=pd.RangeIndex(size)).infer_objects()
+
+
+def _drain(data: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(data, DataLoader):
+        items, batched = iter(data), data.batch_sampler is not None
+    elif isinstance(data, Dataset):
+        iterable = isinstance(data, IterableDataset)
+        items = iter(data) if iterable else (data[i] for i in range(len(data)))  # type: ignore[assignment, arg-type]
+        batched = False
+    elif not hasattr(data, "as_numpy_iterator"):
+        raise InputError("found a tensor without labels. Give (x, y).")
+    elif int(data.cardinality()) == -1:
+        raise InputError("the data set repeats for ever. Leave out .repeat().")
+    else:
+        items, batched = data.as_numpy_iterator(), _is_batched(data.element_spec)
+    xs, ys = [], []
+    for item in items:
+        if not isinstance(item, tuple | list) or len(item) < 2:
+            raise InputError(f"the data set yields a {type(item).__name__}. It must yield (x, y).")
+        x, y = to_numpy(item[0], "x"), to_numpy(item[1], "y")
+        xs.append(x if batched else x[None])
+        ys.append(y if batched else y[None])
+    if not xs:
+        raise InputError("the data set is empty. Give at least one record.")
+    if len({x.shape[1:] for x in xs}) > 1:
+        raise InputError("the records differ in shape. Give them one shape.")
+    return np.concatenate(xs), np.concatenate(ys)
+
+
+def _is_batched(spec: Any) -> bool:
+    if (
+        not isinstance(spec, tuple)
+        or len(spec) < 2
+        or not all(hasattr(s, "shape") for s in spec[:2])
+    ):
+        raise InputError("the data set must yield (x, y), each a tensor.")
+    x, y = spec[0].shape, spec[1].shape
+    return bool(y.rank and x.rank != 1 and (y[0] is None or (y[0] == x[0] and y[0] > 1)))

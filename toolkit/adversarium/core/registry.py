@@ -1,0 +1,162 @@
+"""One registry of attacks, from which specs, widgets and the command line all read."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import pydantic
+
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.specs import parse_spec, split_specs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+AttackSpec = str | Callable[..., Any]
+ACCESS_LEVELS = ("labels", "scores", "gradients")  # each offers all that those before it do
+
+
+@dataclass(frozen=True)
+class Attack:
+    """A registered function. Once resolved from a spec, `name` is the spec, with its `options`."""
+
+    name: str
+    function: Callable[..., Any]
+    access: str
+    minimal: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    def runs_with(self, access: str) -> bool:
+        return ACCESS_LEVELS.index(self.access) <= ACCESS_LEVELS.index(access)
+
+    def __call__(self, *arguments: Any, **offered: Any) -> Any:
+        """Call the function with its options, and with what it names of `offered`."""
+        parameters = inspect.signature(self.function).parameters
+        wanted = {name: value for name, value in offered.items() if name in parameters}
+        return self.function(*arguments, **wanted, **self.options)
+
+
+class Registry:
+    """The attacks of one kind. They all take `positional`, and may ask for any of `offered`."""
+
+    def __init__(
+        self, kind: str, positional: tuple[str, ...], offered: tuple[str, ...], access: str
+    ) -> None:
+        self.kind = kind
+        self.entries: dict[str, Attack] = {}
+        self._positional = positional
+        self._offered = offered
+        self._access = access
+
+    def decorator(
+        self, name: str, access: str, minimal: bool = False
+    ) -> Callable[[Function], Function]:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise InputError(f"name is {name!r}. Give the decorator one word, such as 'my_attack'.")
+        if access not in ACCESS_LEVELS:
+            raise unknown("access", access, ACCESS_LEVELS)
+
+        def add(function: Function) -> Function:
+            # A user's own name may be taken again, as happens whenever a cell is run twice.
+            if (
+                name in self.entries
+                and _is_ours(self.entries[name].function)
+                and not _is_ours(function)
+            ):
+                raise InputError(f"{name!r} is a built-in {self.kind}. Choose another name.")
+            self._options_of(name, function)
+            self.entries[name] = Attack(name, function, access, minimal)
+            return function
+
+        return add
+
+    def resolve(self, specs: AttackSpec | Iterable[AttackSpec]) -> list[Attack]:
+        """The attacks named by spec strings or given as functions, with their options checked."""
+        if isinstance(specs, str):
+            specs = split_specs(specs)
+        listed = list(specs) if isinstance(specs, Iterable) else [specs]
+        attacks = [self._resolve(spec) for spec in listed]
+        names = [attack.name for attack in attacks]
+        if not names:
+            raise InputError(f"attacks is empty. Choose from: {', '.join(self.entries)}.")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"attacks lists {twice[0]!r} twice. List it once.")
+        return attacks
+
+    def _resolve(self, spec: AttackSpec) -> Attack:
+        options: dict[str, Any] = {}
+        if isinstance(spec, str):
+            name, options = parse_spec(spec)
+            if name not in self.entries:
+                raise unknown(self.kind, name, self.entries)
+            attack = replace(self.entries[name], name=spec.strip())
+        elif callable(spec):
+            name = getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
+            registered = (entry for entry in self.entries.values() if entry.function is spec)
+            attack = next(registered, Attack(name, spec, self._access))
+        else:
+            raise InputError(
+                f"attacks holds {spec!r}. Give names such as 'pgd(steps=20)', or functions."
+            )
+        parameters = self._options_of(name, attack.function)
+        for option in options.keys() - parameters.keys():
+            raise unknown(f"option of {name}:", option, parameters)
+        for option, parameter in parameters.items():
+            if option in options:
+                options[option] = _checked(name, parameter, options[option])
+            elif parameter.default is parameter.empty:
+                raise InputError(
+                    f"{name} needs the option {option!r}, as in '{name}({option}=...)'."
+                )
+        return replace(attack, options=options)
+
+    def _options_of(self, name: str, function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+        signature = inspect.signature(function)
+        try:
+            taken = signature.bind_partial(*self._positional).arguments
+        except TypeError:
+            raise InputError(
+                f"{name}{signature} is no {self.kind}. It must take "
+                f"({', '.join(self._positional)})."
+            ) from None
+        return {
+            option: parameter
+            for option, parameter in signature.parameters.items()
+            if option not in (*taken, *self._offered)
+            and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        }
+
+
+def require_access(attacks: Iterable[Attack], access: str, framework: str) -> None:
+    """Refuse the attacks that need more than the model offers."""
+    for attack in attacks:
+        if not attack.runs_with(access):
+            raise InputError(
+                f"The attack {attack.name!r} needs {attack.access}, but this {framework} model "
+                f"offers only {access}. Choose or register an attack with access={access!r}."
+            )
+
+
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return getattr(function, "__module__", "").startswith("adversarium.")
+
+
+def _checked(name: str, parameter: inspect.Parameter, value: Any) -> Any:
+    """An option's value, checked against its annotation where pydantic understands that."""
+    if parameter.annotation is parameter.empty or isinstance(parameter.annotation, str):
+        return value
+    try:
+        return pydantic.TypeAdapter(parameter.annotation).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise InputError(
+            f"{name}({parameter.name}={value!r}): {error.errors()[0]['msg']}."
+        ) from None
+    except pydantic.PydanticUserError:
+        return value
+
+
+MEMBERSHIP = Registry("membership attack", ("logits", "y"), ("rng",), "scores")
+ROBUSTNESS = Registry("robustness attack", ("model", "x", "y", "threat"), ("rng",), "gradients")

@@ -1,0 +1,178 @@
+"""What both kinds of result share: selecting rows, saving and loading.
+
+The file format is described in docs/formats.md.
+"""
+
+import base64
+import dataclasses
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.errors import InputError, describe, unknown
+from adversarium.core.files import plain, write_files
+from adversarium.core.slicing import Slicing, family
+from adversarium.core.threat import Threat
+
+FORMAT_VERSION = 1
+_SETTINGS = {"Slicing": Slicing, "Threat": Threat}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """An audit's outcome. Nothing here queries the model again."""
+
+    kind: ClassVar[str]
+
+    records: pd.DataFrame
+    table: pd.DataFrame
+    warnings: list[str]
+    model_name: str
+    attacks: list[str]
+    slicing: Slicing
+    attribute_names: list[str]
+    class_names: dict[str, str]
+    seed: int
+
+    def select(
+        self, attack: str | None = None, slices: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Rows of `table`, unchanged.
+
+        `slices` holds slice names, or whole families: "class", "correctness" or an attribute.
+        """
+        rows = self.table
+        if attack is not None:
+            if attack not in set(rows["attack"]):
+                raise unknown("attack", attack, set(rows["attack"]))
+            rows = rows[rows["attack"] == attack]
+        if slices is None:
+            return rows
+        wanted = {slices} if isinstance(slices, str) else set(slices)
+        families = rows["slice"].map(family)
+        for name in wanted - {*rows["slice"], *families}:
+            raise unknown("slice", name, {*rows["slice"], *families})
+        return rows[rows["slice"].isin(wanted) | families.isin(wanted)]
+
+    @property
+    @abstractmethod
+    def strongest(self) -> str:
+        """The entry in the table's attack column that did best on all records."""
+
+    @abstractmethod
+    def summary(self, attack: str | None = None, slices: str | Sequence[str] | None = None) -> str:
+        """The findings in plain words, for the whole table or for some of its rows."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as strict JSON types, without the records."""
+        findings: dict[str, Any] = plain(
+            {
+                "kind": self.kind,
+                "version": FORMAT_VERSION,
+                "model": self.model_name,
+                "attacks": self.attacks,
+                "seed": self.seed,
+                "summary": self.summary(),
+                "warnings": self.warnings,
+                "table": self.table,
+            }
+        )
+        return findings
+
+    def save(self, path: str | Path) -> None:
+        """Write the whole result to one JSON file, which `adversarium.load` reads."""
+        fields = {
+            field.name: _encode(getattr(self, field.name)) for field in dataclasses.fields(self)
+        }
+        content = {
+            "format": "adversarium.result",
+            "version": FORMAT_VERSION,
+            "kind": self.kind,
+            "fields": fields,
+        }
+        write_files({Path(path): json.dumps(content, allow_nan=False).encode()})
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _records_of(self, attack: str) -> pd.DataFrame:
+        """One row a record. `records` holds such a block for each attack, in order."""
+        if attack not in self.attacks:
+            raise unknown("attack", attack, self.attacks)
+        size = len(self.records) // len(self.attacks)
+        return self.records.iloc[self.attacks.index(attack) * size :][:size]
+
+    def _slice_title(self, name: str) -> str:
+        """A slice's name, with its class's name if it has one."""
+        label = name.removeprefix("class=")
+        class_name = self.class_names.get(label, label) if name.startswith("class=") else label
+        return name if class_name == label else f"{name} ({class_name})"
+
+
+def load(path: str | Path) -> Any:
+    """Read a result written by its `save` method. Nothing in the file is run."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a saved result, or is cut short. Save it again."
+        ) from error
+    if not isinstance(content, dict) or content.get("format") != "adversarium.result":
+        raise InputError(f"{path} is not a saved result. Give a file written by result.save().")
+    if content.get("version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {content.get('version')!r}, and this release reads "
+            f"version {FORMAT_VERSION}. Upgrade Adversarium."
+        )
+    try:
+        kinds = {kind.kind: kind for kind in Result.__subclasses__()}
+        return kinds[content["kind"]](
+            **{name: _decode(item) for name, item in content["fields"].items()}
+        )
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, zlib.error) as error:
+        raise InputError(f"{path} is damaged ({describe(error)}). Save it again.") from error
+
+
+def _encode(value: Any) -> dict[str, Any]:
+    if isinstance(value, pd.DataFrame):
+        return {"type": "table", "columns": {name: _encode_column(value[name]) for name in value}}
+    if isinstance(value, np.ndarray):
+        data = base64.b64encode(zlib.compress(value.tobytes(), 1)).decode()
+        return {"type": "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
+    if isinstance(value, Slicing | Threat):
+        return {"type": type(value).__name__, "value": dataclasses.asdict(value)}
+    return {"type": "plain", "value": value}
+
+
+def _encode_column(column: pd.Series) -> dict[str, Any]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
+        return _encode(column.to_numpy())
+    codes, values = pd.factorize(column)
+    simple = [
+        each if isinstance(each, bool | int | float | str) else str(each)
+        for each in values.tolist()
+    ]
+    return {"type": "text", "values": plain(simple), "codes": _encode(codes.astype(np.int32))}
+
+
+def _decode(item: dict[str, Any]) -> Any:
+    match item["type"]:
+        case "table":
+            return pd.DataFrame({name: _decode(column) for name, column in item["columns"].items()})
+        case "array":
+            data = bytearray(zlib.decompress(base64.b64decode(item["data"])))
+            return np.frombuffer(data, item["dtype"]).reshape(item["shape"])
+        case "text":
+            return np.array([*item["values"], None], object)[_decode(item["codes"])]
+        case "plain":
+            return item["value"]
+        case other:
+            return _SETTINGS[other](**item["value"])

@@ -1,0 +1,108 @@
+"""A model's input space: bounds, channel layout and normalisation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from adversarium.core.arrays import to_numpy
+from adversarium.core.errors import InputError
+
+Pair = tuple[Any, Any]
+_CHANNEL_COUNTS = (1, 2, 3, 4)
+
+
+@dataclass(frozen=True)
+class InputSpace:
+    """Bounds and preprocessing each hold numbers, one value a channel, or one a feature."""
+
+    bounds: Pair | None
+    preprocessing: Pair | None
+    channels_first: bool | None
+    usual_channels_first: bool | None
+
+    def __post_init__(self) -> None:
+        if self.bounds is not None:
+            low, high = self.bounds
+            if np.any(low > high) or np.all(low == high):
+                raise InputError(f"bounds are ({low}, {high}). Give (low, high), with low < high.")
+        if self.preprocessing is not None:
+            mean, std = self.preprocessing
+            if not (np.all(np.isfinite(mean + std)) and np.all(std > 0)):
+                raise InputError(
+                    f"preprocessing is ({mean}, {std}). Give (mean, std), with std > 0."
+                )
+
+    def is_channels_last(self, shape: tuple[int, ...]) -> bool:
+        """Whether records of this shape are images with their channels on the last axis."""
+        if len(shape) != 3:
+            return False
+        if self.channels_first is not None:
+            return not self.channels_first
+        first, last = shape[0] in _CHANNEL_COUNTS, shape[-1] in _CHANNEL_COUNTS
+        if first != last:
+            return last
+        if self.usual_channels_first is None:
+            raise InputError(
+                f"Records of shape {shape} could have their channels first or last. "
+                "Pass channels_first=True or channels_first=False to Classifier."
+            )
+        return not self.usual_channels_first
+
+    def normalise(self, x: Tensor) -> Tensor:
+        if self.preprocessing is None:
+            return x
+        x = x if x.is_floating_point() else x.float()
+        mean, std = self.spread("preprocessing", self.preprocessing, tuple(x.shape[1:]))
+        return (x - x.new_tensor(mean)) / x.new_tensor(std)
+
+    def box(self, x: np.ndarray, argument: str) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of each feature, after checking that the records `x` lie within them."""
+        if self.bounds is None:
+            raise InputError(
+                "model has no bounds, which an attack must stay within. "
+                "Pass them, as in Classifier(model, bounds=(0, 1))."
+            )
+        low, high = self.spread("bounds", self.bounds, x.shape[1:])
+        smallest, largest = x.min(0).astype(float), x.max(0).astype(float)
+        # Normalised data often misses its bounds by a rounding error.
+        if np.any(smallest < low - 1e-6 * abs(smallest)) or np.any(
+            largest > high + 1e-6 * abs(largest)
+        ):
+            raise InputError(
+                f"{argument}: x runs from {smallest.min():g} to {largest.max():g}, and leaves the "
+                f"model's bounds ({low.min():g}, {high.max():g}). Scale x, or correct bounds=."
+            )
+        return np.minimum(low, smallest), np.maximum(high, largest)
+
+    def spread(self, argument: str, pair: Pair, shape: tuple[int, ...]) -> list[np.ndarray]:
+        spread = []
+        for values in map(np.asarray, pair):
+            per_channel = values.ndim == 1 and len(shape) == 3 and not self.is_channels_last(shape)
+            if values.ndim > len(shape) and len(values) == 1:  # written with a batch axis
+                values = values[0]
+            try:
+                spread.append(
+                    np.broadcast_to(values[:, None, None] if per_channel else values, shape).copy()
+                )
+            except ValueError:
+                raise InputError(
+                    f"{argument} of shape {values.shape} can't apply to records of shape {shape}. "
+                    "Give numbers, one value a channel, or one value a feature."
+                ) from None
+        return spread
+
+
+def read_pair(argument: str, pair: Any) -> Pair | None:
+    """Two floats or two float arrays."""
+    if pair is None:
+        return None
+    try:
+        first, second = (to_numpy(values, argument).astype(float) for values in pair)
+        valid = not isinstance(pair, str) and not (np.isnan(first) | np.isnan(second)).any()
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise InputError(f"{argument} must be a pair of numbers or of arrays, not {pair!r}.")
+    return (first if first.ndim else float(first)), (second if second.ndim else float(second))

@@ -1,0 +1,79 @@
+"""Spec strings such as "pgd(steps=20)". They are parsed, never run."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from adversarium.core.errors import InputError
+
+_MAX_LENGTH = 2000
+_NAME = re.compile(r"[A-Za-z_][\w.]*")
+_WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Div: operator.truediv,
+    ast.Mult: operator.mul,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
+    """The name and the options in `spec`."""
+    if _NAME.fullmatch(spec.strip()):
+        return spec.strip(), {}
+    call = _parse(spec)
+    if not (isinstance(call, ast.Call) and _NAME.fullmatch(name := ast.unparse(call.func))):
+        raise InputError(f"Can't read {spec!r}. Write a name or a call, as in 'pgd(steps=20)'.")
+    options = {word.arg: _value(word.value, spec) for word in call.keywords if word.arg}
+    if call.args or len(options) != len(call.keywords):
+        raise InputError(f"{spec!r} must name each option once, as in 'pgd(steps=20)'.")
+    return name, options
+
+
+def split_specs(text: str) -> list[str]:
+    """The specs in "fgsm, pgd(steps=5, restarts=2)", with or without brackets and quotes."""
+    node = _parse(text)
+    parts = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
+    return [
+        str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts
+    ]
+
+
+def parse_literal(text: str) -> Any:
+    """A number (`8/255` and `1e-3` too), quoted string, truth value, None, or list of them."""
+    return _value(_parse(text), text)
+
+
+def _parse(text: str) -> ast.expr:
+    try:
+        if len(text) <= _MAX_LENGTH:
+            return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        pass
+    raise InputError(f"Can't read {text[:80]!r}. Check its brackets, commas and quotes.")
+
+
+def _value(node: ast.expr, text: str) -> Any:
+    match node:
+        case ast.Constant(value=str() | int() | float() | None):
+            return node.value
+        case ast.Name() if node.id.lower() in _WORDS:
+            return _WORDS[node.id.lower()]
+        case ast.List():
+            return [_value(item, text) for item in node.elts]
+        case ast.Tuple():
+            return tuple(_value(item, text) for item in node.elts)
+        case ast.BinOp() | ast.UnaryOp() if type(node.op) in _ARITHMETIC:
+            sides = [node.operand] if isinstance(node, ast.UnaryOp) else [node.left, node.right]
+            try:
+                numbers = [_value(side, text) for side in sides]
+                if all(isinstance(number, int | float) for number in numbers):
+                    return _ARITHMETIC[type(node.op)](*numbers)
+            except (ArithmeticError, RecursionError):
+                pass
+    raise InputError(
+        f"{text!r} holds a value that is not a literal. "
+        "Use numbers such as 0.1 or 8/255, quoted strings, True, False, None or lists."
+    )

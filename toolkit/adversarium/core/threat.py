@@ -1,0 +1,155 @@
+"""What an attacker may do, and the geometry that follows from it."""
+
+import math
+import numbers
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adversarium.core.arrays import per_record
+from adversarium.core.errors import InputError, whole_number
+from adversarium.core.specs import parse_literal
+
+_NORMS = {"inf": "inf", "linf": "inf", "2": "2", "2.0": "2", "l2": "2"}
+_LEAD = 1e-4
+
+
+@dataclass(frozen=True)
+class Threat:
+    """The attacker's limits.
+
+    Args:
+        norm: "inf" limits the change of each value; "2" limits the change's Euclidean length.
+        eps: The limit, in the units of the model's bounds. None asks for the smallest change
+            that can be found for each record.
+        queries: The most answers a record that an attack without gradients may ask for.
+    """
+
+    norm: str = "inf"
+    eps: float | None = None
+    queries: int | None = None
+
+    def __post_init__(self) -> None:
+        if str(self.norm).lower() not in _NORMS:
+            raise InputError(f"norm is {self.norm!r}. Use 'inf' or '2'.")
+        object.__setattr__(self, "norm", _NORMS[str(self.norm).lower()])
+        if self.eps is not None:
+            object.__setattr__(self, "eps", read_eps(self.eps))
+        if self.queries is not None:
+            object.__setattr__(self, "queries", whole_number("queries", self.queries, minimum=1))
+
+    def length(self, change: Tensor) -> Tensor:
+        """The norm of each record's change."""
+        flat = change.flatten(1)
+        return flat.abs().amax(1) if self.norm == "inf" else flat.norm(dim=1)
+
+    def distance(self, a: Tensor, b: Tensor) -> Tensor:
+        """The distance from each record of `a` to its twin in `b`, in float64."""
+        return self.length(a.double() - b.double())
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The change of length 1 that gains most along `gradient`; zero if that is zero or NaN."""
+        gradient = gradient.nan_to_num(0.0)
+        if self.norm == "inf":
+            return gradient.sign()
+        # Scaled first, since squares of tiny gradients underflow.
+        tiny = torch.finfo(gradient.dtype).tiny
+        scaled = gradient / per_record(gradient.flatten(1).abs().amax(1).clamp_min(tiny), gradient)
+        return scaled / per_record(self.length(scaled).clamp_min(tiny), scaled)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundThreat(Threat):
+    """A threat as an attack receives it, with the model's bounds and the goal.
+
+    Attributes:
+        bounds: The lowest and highest value of each feature, shaped like one record.
+        targeted: Whether the attack's `y` holds classes to reach, instead of classes to leave.
+    """
+
+    bounds: tuple[Tensor, Tensor] = field(repr=False, compare=False)
+    targeted: bool = False
+
+    def project(self, candidates: Tensor, x: Tensor) -> Tensor:
+        """`candidates` moved inside the bounds, and to within eps of `x`."""
+        inside = candidates.clamp(*self.bounds)
+        if self.eps is None:
+            return inside
+        if self.norm == "inf":
+            return inside.clamp(x - self.eps, x + self.eps)
+        change = inside - x
+        shrink = (self.eps / self.length(change).clamp_min(torch.finfo(x.dtype).tiny)).clamp_max(1)
+        return (x + per_record(shrink, x) * change).clamp(*self.bounds)
+
+    def random_start(self, x: Tensor, rng: torch.Generator) -> Tensor:
+        """A random valid point within eps of each record."""
+        assert self.eps is not None
+        if self.norm == "inf":
+            unit = torch.empty(x.shape, dtype=x.dtype, device=x.device).uniform_(
+                -1, 1, generator=rng
+            )
+        else:
+            direction = torch.randn(x.shape, dtype=x.dtype, device=x.device, generator=rng)
+            radius = torch.rand(len(x), dtype=x.dtype, device=x.device, generator=rng)
+            unit = per_record(radius, x) * self.steepest(direction)
+        return self.project(x + self.eps * unit, x)
+
+    def loss(self, logits: Tensor, y: Tensor) -> Tensor:
+        """What to raise for each record: the log-odds against `y`, or for it if targeted.
+
+        Its gradient points as the cross-entropy's does, but doesn't vanish when the model is sure.
+        """
+        own, others = _own_and_others(logits, y)
+        against = others.logsumexp(1) - own
+        return -against if self.targeted else against
+
+    def fooled(self, answers: Tensor, y: Tensor) -> Tensor:
+        """Whether labels or logits meet the goal.
+
+        Logits must do so by a small lead, which survives the rounding of another batch size.
+        """
+        if answers.ndim == 1:
+            return answers == y if self.targeted else (answers != y) & (answers >= 0)
+        own, others = _own_and_others(answers, y)
+        rival = others.amax(1)
+        lead = own - rival if self.targeted else rival - own
+        return lead > _LEAD * (1 + own.abs().minimum(rival.abs()) / 10)
+
+
+def read_eps(eps: object) -> float:
+    """`eps` as a float; text such as "8/255" is read too."""
+    try:
+        value = parse_literal(eps) if isinstance(eps, str) else eps
+    except InputError:
+        value = None
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 <= float(value) < math.inf
+    ):
+        raise InputError(f"eps is {eps!r}. Give a number that is 0 or more, such as 8/255.")
+    return float(value)
+
+
+def check_eps(threat: Threat, low: np.ndarray, high: np.ndarray) -> None:
+    """Refuse an eps beyond any change that the bounds allow, which is a slip of units."""
+    widest = float(threat.length(torch.from_numpy(high - low)[None]))
+    if threat.eps is not None and threat.eps > widest:
+        raise InputError(
+            f"eps is {threat.eps:g}, but the bounds ({low.min():g}, {high.max():g}) allow no "
+            f"change above {widest:.4g}. Give eps in the units of x; did you mean "
+            f"{threat.eps:g}/255?"
+        )
+
+
+def describe_eps(eps: float) -> str:
+    """`eps` as people write it."""
+    levels = eps * 255
+    in_levels = 0 < eps < 1 and abs(levels - round(levels)) < 1e-9 and round(eps, 2) != eps
+    return f"{round(levels)}/255" if in_levels else f"{eps:.4g}"
+
+
+def _own_and_others(logits: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    return logits.gather(1, y[:, None])[:, 0], logits.scatter(1, y[:, None], -torch.inf)

@@ -1,0 +1,31 @@
+"""Decorators that give your own attack a name in specs, widgets and reports."""
+
+from collections.abc import Callable
+
+from adversarium.core import registry
+from adversarium.core.registry import Function
+
+__all__ = ["attack", "membership"]
+
+
+def membership(name: str, *, access: str = "scores") -> Callable[[Function], Function]:
+    """Register `score(logits, y, **options)`: NumPy in, one score a record out, higher for members.
+
+    Use `access="labels"` if it looks only at the predicted class.
+    """
+    return registry.MEMBERSHIP.decorator(name, access)
+
+
+def attack(
+    name: str, *, access: str = "gradients", minimal: bool = False
+) -> Callable[[Function], Function]:
+    """Register `attack(model, x, y, threat, *, rng, **options)`: tensors in, candidates out.
+
+    Args:
+        name: Its name in spec strings.
+        access: What `model(x)` answers: "labels", "scores" (logits), or "gradients"
+            (differentiable logits).
+        minimal: Whether it seeks the smallest change by itself. It is then given `eps=None`
+            as it is, and an example beyond eps counts as "held" instead of "failed".
+    """
+    return registry.ROBUSTNESS.decorator(name, access, minimal)
