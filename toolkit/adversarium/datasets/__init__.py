@@ -1,0 +1,6 @@
+"""Data sets by name, and users' data files."""
+
+from adversarium.datasets.catalogue import load, names
+from adversarium.datasets.files import read
+
+__all__ = ["load", "names", "read"]

@@ -1,0 +1,1 @@
+"""Recipes that rebuild every shipped file. Run `python -m adversarium.recipes --help`."""

@@ -1,0 +1,99 @@
+"""Loading zoo models.
+
+A model is two files in `models/`: its card, and its weights with a mask of the rows it saw.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+from torch import nn
+
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import unknown
+from adversarium.core.frameworks import framework_name
+from adversarium.core.records import Records
+from adversarium.datasets.catalogue import CATALOGUE, load_rows
+from adversarium.zoo.architectures import ARCHITECTURES
+
+MODELS = Path(__file__).parent / "models"
+TRAINED_ON = "trained_on"
+_DEFAULTS = {"fashion-small": "fashion-cnn"}
+
+
+def names() -> list[str]:
+    """The names that `load` takes."""
+    return sorted(path.stem for path in MODELS.glob("*.json"))
+
+
+def default_for(dataset: str) -> str:
+    """The name of the model that the lessons use for a data set."""
+    if dataset not in _DEFAULTS:
+        raise unknown("data set with a zoo model:", dataset, _DEFAULTS)
+    return _DEFAULTS[dataset]
+
+
+def card(name: str) -> dict[str, Any]:
+    """What a model is, how it was trained, how well it does, and the command that retrains it."""
+    if name not in names():
+        raise unknown("zoo model", name, names())
+    return dict(json.loads((MODELS / f"{name}.json").read_text(encoding="utf-8")))
+
+
+def load(name: str, framework: str = "pytorch") -> Classifier:
+    """A trained model that takes images in [0, 1]. Its `.model` is the network itself.
+
+    In "pytorch" it takes channels first, and in "tensorflow" channels last.
+    """
+    facts = card(name)
+    in_pytorch = framework_name(framework) == "pytorch"
+    architecture = ARCHITECTURES[facts["architecture"]]
+    network = restore(facts["architecture"], MODELS / f"{name}.safetensors")
+    return Classifier(
+        network if in_pytorch else architecture.keras(network),
+        bounds=(0, 1),
+        outputs="logits",
+        channels_first=in_pytorch,
+        input_shape=architecture.input_shape if in_pytorch else None,
+        class_names=CATALOGUE[facts["dataset"]].class_names,
+        name=name,
+    )
+
+
+def members(name: str, framework: str = "pytorch") -> Records:
+    """The records on which the model was trained, in the framework's layout."""
+    return _rows(name, "train", _trained_on(name), framework)
+
+
+def non_members(name: str, framework: str = "pytorch") -> Records:
+    """The training rows that the model did not see or, if it saw all, the test split."""
+    unseen = ~_trained_on(name)
+    return (
+        _rows(name, "train", unseen, framework)
+        if unseen.any()
+        else _rows(name, "test", slice(None), framework)
+    )
+
+
+def restore(architecture: str, path: Path) -> nn.Sequential:
+    """The PyTorch network whose weights are in `path`."""
+    weights = load_file(path)
+    del weights[TRAINED_ON]
+    with torch.random.fork_rng(devices=[]):  # loading must not move the user's random stream
+        network = ARCHITECTURES[architecture].torch()
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+def _trained_on(name: str) -> np.ndarray:
+    card(name)
+    with safe_open(MODELS / f"{name}.safetensors", "np") as file:
+        return np.asarray(file.get_tensor(TRAINED_ON))
+
+
+def _rows(name: str, split: str, rows: np.ndarray | slice, framework: str) -> Records:
+    return load_rows(card(name)["dataset"], split, rows, framework_name(framework) == "pytorch")
