@@ -1,0 +1,33 @@
+"""Recognising a record by its content. Saved references need these hashes to stay as they are."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.records import Records
+
+
+def fingerprints(records: Records) -> np.ndarray:
+    """A 64-bit hash of each record's values and label, whatever the dtype or channel layout."""
+    digests = (
+        hashlib.blake2b(values + str(label).encode(), digest_size=8).digest()
+        for values, label in zip(_row_bytes(records.x), records.y, strict=True)
+    )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _row_bytes(x: np.ndarray | pd.DataFrame) -> Iterator[bytes]:
+    if isinstance(x, pd.DataFrame):
+        text = x.select_dtypes(exclude=["number", "bool"]).to_numpy(object)
+        numbers = _row_bytes(x.select_dtypes(["number", "bool"]).to_numpy(float))
+        return (
+            row + "\0".join(map(str, words)).encode()
+            for row, words in zip(numbers, text, strict=True)
+        )
+    if x.ndim == 4 and x.shape[3] < x.shape[1]:
+        x = np.moveaxis(x, 3, 1)
+    return (
+        (row.astype("<f4") + np.float32(0)).tobytes() for row in x
+    )  # adding 0 turns -0.0 into 0.0

@@ -1,0 +1,197 @@
+"""How well one score tells members from non-members, with intervals that hold in small samples.
+
+Every function takes the members' and the non-members' scores, each sorted upwards.
+docs/statistics.md derives the methods.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from adversarium.core.statistics import binomial_interval, quantile_ranks
+
+FOLDS = 5
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def roc_points(
+    members: np.ndarray, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Thresholds from high to low, and the FPR and TPR of "member if score >= threshold"."""
+    thresholds = np.append(np.unique(np.concatenate([members, others])), np.inf)
+    return (
+        thresholds[::-1],
+        _share_from(others, thresholds)[::-1],
+        _share_from(members, thresholds)[::-1],
+    )
+
+
+def naive_advantage(members: np.ndarray, others: np.ndarray) -> float:
+    """The largest TPR - FPR on these very rows, which luck alone pushes above 0."""
+    return float((_share_from(members, members) - _share_from(others, members)).max())
+
+
+def guess_advantage(members: np.ndarray, others: np.ndarray, alpha: float) -> Estimate:
+    """TPR - FPR of scores that are guesses already, 0 or 1, so that no threshold is chosen."""
+    tpr, fpr = members.mean(), others.mean()
+    tpr_low, tpr_high = binomial_interval(members.sum(), len(members), alpha)
+    fpr_low, fpr_high = binomial_interval(others.sum(), len(others), alpha)
+    gap = tpr - fpr
+    return Estimate(
+        gap,
+        gap - np.hypot(tpr - tpr_low, fpr_high - fpr),
+        gap + np.hypot(tpr_high - tpr, fpr - fpr_low),
+    )
+
+
+def threshold_advantage(
+    members: np.ndarray, others: np.ndarray, naive: float, alpha: float, rng: np.random.Generator
+) -> Estimate:
+    """TPR - FPR at thresholds chosen on other rows, and an interval for the best threshold's."""
+    value = _cross_fitted_advantage(members, others, rng)
+    scale = np.sqrt(1 / len(members) + 1 / len(others)) / 2
+    # Below, the bound must hold for all thresholds at once; above, only for the truly best one.
+    low = naive - scale * uniform_margin(alpha / 2)
+    high = naive + scale * np.sqrt(2 * np.log(2 / alpha))
+    return Estimate(value, max(min(low, value), -1.0), min(max(high, value), 1.0))
+
+
+@functools.lru_cache(maxsize=256)
+def uniform_margin(alpha: float) -> float:
+    """What a sum of two one-sided DKW errors exceeds with chance `alpha`, in standard units."""
+    return float(
+        optimize.brentq(
+            lambda s: np.log1p(s * np.sqrt(np.pi / 2)) - s * s / 2 - np.log(alpha), 0.5, 40
+        )
+    )
+
+
+def auc(members: np.ndarray, others: np.ndarray, alpha: float) -> Estimate:
+    """The chance that a member outscores a non-member, with ties counting half."""
+    n_members, n_others = len(members), len(others)
+    beaten, beating = _placements(members, others), _placements(others, members)
+    value = float(beaten.mean())
+    # The interval is a binomial one, on as many trials as the AUC is as precise as: by DeLong's
+    # variance, but never more than under chance, nor than the smaller set when variance is scant.
+    trials = float(min(n_members, n_others))
+    if trials * value * (1 - value) >= 5:
+        variance = beaten.var(ddof=1) / n_members + beating.var(ddof=1) / n_others
+        under_chance = 3 * n_members * n_others / (n_members + n_others + 1)
+        trials = min(under_chance, value * (1 - value) / max(variance, 1e-300))
+    return Estimate(value, *binomial_interval(value * trials, trials, alpha))
+
+
+def why_no_tpr(members: np.ndarray, others: np.ndarray, fpr: float) -> str | None:
+    """Why these rows can't show the TPR at `fpr`, if they can't."""
+    if len(others) < round(1 / fpr):
+        return f"needs {round(1 / fpr):,} non-members, has {len(others):,}"
+    lowest = _share_from(others, max(members[-1], others[-1]))
+    return f"scores tie: the lowest FPR within reach is {lowest:.1%}" if lowest > fpr else None
+
+
+def tpr_at(members: np.ndarray, others: np.ndarray, fpr: float, alpha: float) -> Estimate:
+    """The TPR of a threshold set on the non-members alone, for an expected FPR of `fpr`."""
+
+    def found(rank: int) -> int:
+        """How many members score above the non-member that is `rank` from the top."""
+        if not 1 <= rank <= len(others):
+            return 0 if rank < 1 else len(members)
+        return len(members) - int(np.searchsorted(members, others[-rank], side="right"))
+
+    strict, lax = quantile_ranks(len(others), fpr, alpha / 2)
+    return Estimate(
+        found(int(fpr * (len(others) + 1) + 1e-9)) / len(members),
+        binomial_interval(found(strict), len(members), alpha / 2)[0],
+        binomial_interval(found(lax), len(members), alpha / 2)[1],
+    )
+
+
+def lopsided_end(members: np.ndarray, others: np.ndarray, alpha: float) -> str | None:
+    """Evidence, if any, that members crowd the top of the ranking or non-members the bottom.
+
+    The cuts (1, 2, 4, ... from each end) are placed without looking at membership, so Fisher's
+    test is exact at each. This finds a leak that exposes a few records and barely moves the AUC.
+    """
+    pooled = np.sort(np.concatenate([members, others]), kind="stable")
+    total, n_members = len(pooled), len(members)
+    sizes = np.append(2 ** np.arange(int(np.log2(total))), total // 2)
+    cuts = np.unique(np.concatenate([pooled[-sizes], pooled[sizes]]))
+    above = total - np.searchsorted(pooled, cuts)
+    hits = n_members - np.searchsorted(members, cuts)
+    # A cut that can't reach alpha whatever the membership needs no share of it.
+    usable = _log_chance(np.minimum(above, n_members), above, n_members, total) <= np.log(alpha)
+    level = alpha / max(usable.sum(), 1)
+    # The tail is at least its first term, and that is far cheaper to compute.
+    log_first = _log_chance(hits, above, n_members, total)
+    promising = np.flatnonzero(
+        usable & (log_first <= np.log(level)) & (hits * total > above * n_members)
+    )
+    for cut in promising[np.argsort(log_first[promising], kind="stable")]:
+        tail = np.arange(hits[cut], min(above[cut], n_members) + 1)
+        if np.exp(_log_chance(tail, above[cut], n_members, total)).sum() > level:
+            continue
+        below = total - above[cut]
+        if above[cut] <= below:
+            return f"{hits[cut]:,} of the {above[cut]:,} highest scores are members'"
+        return f"{below - n_members + hits[cut]:,} of the {below:,} lowest scores are non-members'"
+    return None
+
+
+def _log_chance(hits: np.ndarray, drawn: np.ndarray, n_members: int, total: int) -> np.ndarray:
+    """The hypergeometric log-probability of `hits` members among `drawn` of `total` records."""
+
+    def log_choose(n: int, k: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+        )
+
+    return np.asarray(
+        log_choose(n_members, hits)
+        + log_choose(total - n_members, drawn - hits)
+        - log_choose(total, drawn)
+    )
+
+
+def _cross_fitted_advantage(
+    members: np.ndarray, others: np.ndarray, rng: np.random.Generator
+) -> float:
+    folds = min(FOLDS, len(members), len(others))
+    if folds < 2:
+        return 0.0  # no row is left on which to choose a threshold
+    member_fold = rng.permutation(np.arange(len(members), dtype=np.int32) % folds)
+    other_fold = rng.permutation(np.arange(len(others), dtype=np.int32) % folds)
+    gains = []
+    for fold in range(folds):
+        fit_members, fit_others = members[member_fold != fold], others[other_fold != fold]
+        best = (
+            _share_from(fit_members, fit_members) - _share_from(fit_others, fit_members)
+        ).argmax()
+        # Halfway to the next non-member below serves unseen members better than the edge does.
+        under = np.searchsorted(fit_others, fit_members[best])
+        halfway = fit_members[best] / 2 + fit_others[under - 1] / 2 if under else -np.inf
+        threshold = fit_members[best] if under and halfway <= fit_others[under - 1] else halfway
+        gains.append(
+            _share_from(members[member_fold == fold], threshold)
+            - _share_from(others[other_fold == fold], threshold)
+        )
+    return float(np.mean(gains))
+
+
+def _share_from(scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
+    """The share of `scores` at or above each threshold."""
+    return np.asarray((len(scores) - np.searchsorted(scores, thresholds)) / len(scores))
+
+
+def _placements(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """The share of `rivals` below each score, with ties counting half."""
+    return np.asarray(
+        (np.searchsorted(rivals, scores) + np.searchsorted(rivals, scores, side="right"))
+        / (2 * len(rivals))
+    )

@@ -1,0 +1,107 @@
+"""A membership table in plain words. Each function gives one paragraph, or nothing."""
+
+import pandas as pd
+
+from adversarium.core.statistics import describe_rate, listing, percent
+from adversarium.membership.table import LEAK, LOW_FPRS, NO_LEAK, NOT_APPLICABLE, TOO_FEW
+
+
+def strongest(rows: pd.DataFrame) -> pd.Series:
+    leaks = rows[rows["verdict"] == LEAK]
+    return (leaks if len(leaks) else rows).nlargest(1, "advantage").iloc[0]
+
+
+def needs_reason(rows: pd.DataFrame) -> pd.Series:
+    """Which rows say "leak" on other evidence than their advantage."""
+    return (rows["verdict"] == LEAK) & (rows["advantage_low"] <= 0)
+
+
+def overall(rows: pd.DataFrame, slices: pd.DataFrame) -> str:
+    best = strongest(rows)
+    counts = (
+        f"{best['n_members']:,} training records (members) and {best['n_non_members']:,} others"
+    )
+    if best["verdict"] == LEAK:
+        opening = "The model leaks which records it was trained on."
+    elif (slices["verdict"] == LEAK).any():
+        opening = "The model leaks in some slices, though no leak was found over all records."
+    elif best["verdict"] == TOO_FEW:
+        opening = "There are too few records to tell whether the model leaks."
+    else:
+        opening = "No leak was found."
+    which = (
+        f"the strongest attack here ({best['attack']})"
+        if len(rows) > 1
+        else f"the {best['attack']} attack"
+    )
+    text = (
+        f"{opening} On {counts}, {which} tells one kind from the other "
+        f"{percent(best['balanced_accuracy'])} of the time (interval "
+        f"{_span(best, 'balanced_accuracy')}); a coin gets 50%."
+    )
+    if best["verdict"] == LEAK and best["advantage_low"] <= 0:
+        text += f" That alone could be chance, but {best['reason']}, which chance does not explain."
+    return text
+
+
+def low_fpr(rows: pd.DataFrame) -> str:
+    sentences = []
+    for column, fpr in LOW_FPRS.items():
+        rate = f"1 non-member in {round(1 / fpr):,}"
+        if rows[column].isna().all():
+            reason = rows[f"{column}_reason"].iloc[-1]
+            sentences.append(
+                f"What an attacker finds who wrongly accuses only {rate} can't be measured "
+                f"({reason})."
+            )
+            continue
+        best = rows.sort_values([f"{column}_low", column], na_position="first").iloc[-1]
+        beats = "more than" if best[f"{column}_low"] > fpr else "not clearly more than"
+        sentences.append(
+            f"Wrongly accusing only {rate}, {best['attack']} identifies {percent(best[column])} "
+            f"of the members (interval {_span(best, column)}), {beats} the {percent(fpr)} that "
+            "guessing would."
+        )
+    return " ".join(sentences[:1] if rows[list(LOW_FPRS)].isna().all(axis=None) else sentences)
+
+
+def accuracy_gap(records: pd.DataFrame) -> str:
+    member, correct = records["member"].to_numpy(), records["correct"].to_numpy()
+    members, others = (describe_rate(correct[side].sum(), side.sum()) for side in (member, ~member))
+    return f"The model is right on {members} of the members, and on {others} of the others."
+
+
+def by_slice(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return ""
+    # A slice takes the most telling verdict that any attack gave it.
+    order = [LEAK, NO_LEAK, TOO_FEW, NOT_APPLICABLE]
+    ranked = rows.assign(rank=rows["verdict"].map(order.index))
+    ranked = ranked.sort_values(["rank", "advantage"], ascending=[True, False]).drop_duplicates(
+        "slice"
+    )
+    phrases = {
+        LEAK: "A leak shows in {}, largest first",
+        NO_LEAK: "No leak was found in {}",
+        TOO_FEW: "There are too few records to judge {}",
+        NOT_APPLICABLE: "The attack does not apply to {}",
+    }
+    return " ".join(
+        f"{phrases[str(verdict)].format(f'{len(group)} of {len(ranked)} slices')}: "
+        f"{listing(list(group['slice']))}."
+        for verdict, group in ranked.groupby("verdict", sort=False)
+    )
+
+
+def limits(rows: pd.DataFrame) -> str:
+    return (
+        "This audit can show a leak, but never privacy: an attack that was not run may find "
+        "more, and these "
+        f"attacks could truly be right up to {percent(rows['balanced_accuracy_high'].max())} of "
+        "the time. Small slices can hide much more, and so can single records. The attacks' "
+        "intervals are simultaneous: with 95% confidence, all of them hold at once."
+    )
+
+
+def _span(row: pd.Series, column: str) -> str:
+    return f"{percent(row[f'{column}_low'])} to {percent(row[f'{column}_high'])}"
