@@ -1,0 +1,119 @@
+"""What every registered attack must do. A new attack is tested here without any edit."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from toys import conv_net, linear, own_labels, uniform
+
+import adversarium as adv
+from adversarium.core.registry import ROBUSTNESS
+
+pytestmark = [
+    pytest.mark.parametrize("attack", list(ROBUSTNESS.entries)),
+    pytest.mark.parametrize(("norm", "eps"), [("inf", 0.1), ("2", 0.8)]),
+]
+SHAPE = (3, 8, 8)
+
+
+def run(net, data, attack, norm, eps, bounds=(0, 1), **options):
+    """Audit, and check the outcome without trusting the audit's judge."""
+    model = adv.Classifier(net, bounds)
+    result = adv.robustness.audit(
+        model, data, adv.Threat(norm, eps, queries=300), [attack], **options
+    )
+    (x, y), examples, status = data, result.examples, result.records.status.to_numpy()
+    # The judge fails any candidate that is not finite, in bounds and within eps.
+    assert "failed" not in status, result.warnings
+    assert examples.shape == x.shape
+    assert ((examples >= np.float32(bounds[0])) & (examples <= np.float32(bounds[1]))).all()
+    distances = np.linalg.norm(
+        (examples.astype(float) - x).reshape(len(x), -1), float(norm), axis=1
+    )
+    assert eps is None or (distances <= eps).all()
+    assert (distances[status != "fooled"] == 0).all()
+    fooled = status == "fooled"
+    np.testing.assert_allclose(result.records.distance[fooled], distances[fooled])
+    answers = adv.Classifier(net, batch_size=1).predict(examples)
+    assert (answers == options["targets"] if "targets" in options else answers != y)[fooled].all()
+    return result
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_it_fools_within_the_threat_and_touches_nothing(attack, norm, eps, targeted):
+    net = conv_net()
+    x, y = own_labels(net, 40, *SHAPE)
+    state, originals, stream = (
+        copy.deepcopy(net.state_dict()),
+        (x.copy(), y.copy()),
+        torch.get_rng_state(),
+    )
+    result = run(net, (x, y), attack, norm, eps, **({"targets": (y + 1) % 4} if targeted else {}))
+    assert result.robust_accuracy < 0.5
+    torch.testing.assert_close(
+        (net.state_dict(), (x, y), torch.get_rng_state()),
+        (state, originals, stream),
+        rtol=0,
+        atol=0,
+    )
+    assert net.training
+    assert all(weight.grad is None and weight.requires_grad for weight in net.parameters())
+
+
+def test_the_same_seed_gives_the_same_result(attack, norm, eps):
+    net = conv_net()
+    data = own_labels(net, 40, *SHAPE)
+    first, second = (run(net, data, attack, norm, eps / 4, seed=7) for _ in range(2))
+    assert (first.attempts == second.attempts).all()
+    assert first.records.equals(second.records)
+
+
+def test_eps_zero_changes_nothing(attack, norm, eps):
+    net = conv_net()
+    assert run(net, own_labels(net, 5, *SHAPE), attack, norm, 0).robust_accuracy == 1
+
+
+def test_one_record(attack, norm, eps):
+    net = conv_net()
+    assert len(run(net, own_labels(net, 1, *SHAPE), attack, norm, eps).records) == 1
+
+
+def test_none_right(attack, norm, eps):
+    net = conv_net()
+    x, y = own_labels(net, 5, *SHAPE)
+    result = run(net, (x, (y + 1) % 4), attack, norm, eps)
+    assert (result.robust_accuracy, set(result.records.status)) == (0, {"already wrong"})
+    assert "nothing to attack" in result.summary()
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_two_classes(attack, norm, eps, outputs):
+    net = conv_net(classes=outputs)
+    assert run(net, own_labels(net, 20, *SHAPE), attack, norm, eps).robust_accuracy < 0.5
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_nothing_can_be_fooled(attack, norm, eps, search):
+    net = conv_net()
+    net[6].weight.data[:] = 0
+    result = run(net, own_labels(net, 5, *SHAPE), attack, norm, None if search else eps)
+    assert set(result.records.status) == {"held"}
+    assert result.summary().startswith("No attack here fooled the model.")
+
+
+def test_the_smallest_eps_is_found_for_most(attack, norm, eps):
+    net = conv_net()
+    result = run(net, own_labels(net, 10, *SHAPE), attack, norm, None)
+    assert result.robust_accuracy is None
+    assert result.robust_accuracy_at(eps) < 0.5 < result.robust_accuracy_at(0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_values_with_a_bound_for_each_feature(attack, norm, eps, dtype):
+    net, low = linear(), np.arange(12) * 100.0
+    net.bias.data -= net.weight.data @ torch.tensor(low).float()
+    x = (uniform(30, 12) + low).astype(dtype)
+    result = run(net, (x, adv.Classifier(net).predict(x)), attack, norm, eps, bounds=(low, low + 1))
+    assert result.robust_accuracy < 1
+    assert result.examples.dtype == dtype

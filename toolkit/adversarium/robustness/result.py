@@ -1,0 +1,127 @@
+"""The outcome of a robustness audit."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.results import Result
+from adversarium.core.slicing import Slicing, attributes_of, read_slicing
+from adversarium.core.statistics import binomial_interval
+from adversarium.core.threat import Threat, describe_eps, read_eps
+from adversarium.robustness import wording
+from adversarium.robustness.table import WORST_CASE, build_table, reach
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustnessResult(Result):
+    """What each attack did to each record.
+
+    Attributes:
+        records: One row an attack and record: attack, record, label, status, distance, queries,
+            attacked_prediction, reason (of a failure), prediction, correct, and any attributes.
+        table: One row an attack and slice, led by the "worst case" of several attacks.
+        warnings: Reasons to distrust the evaluation.
+        clean: The records as attacked, in the model's layout.
+        attempts: Like `examples`, but a record that held shows the last valid try against it.
+        clean_probabilities, attempt_probabilities: The model's answers to those two.
+    """
+
+    kind = "robustness"
+
+    threat: Threat
+    targeted: bool
+    channels_last: bool
+    clean: np.ndarray
+    clean_probabilities: np.ndarray
+    attempts: np.ndarray
+    attempt_probabilities: np.ndarray
+
+    @property
+    def examples(self) -> np.ndarray:
+        """Shaped like x: each record's closest verified example, else the clean record."""
+        found = np.isfinite(self._reach())
+        return np.where(found.reshape(-1, *[1] * (self.clean.ndim - 1)), self.attempts, self.clean)
+
+    @property
+    def robust_accuracy(self) -> float | None:
+        """The share of all records that are right and held. None if the threat has no eps."""
+        return None if self.threat.eps is None else float(self.table["robust_accuracy"].iloc[0])
+
+    def robust_accuracy_at(self, eps: float) -> float:
+        """The share of all records that are right and have no known example within `eps`."""
+        return float(self.curve([eps])["robust_accuracy"].iloc[0])
+
+    def curve(self, eps: Iterable[float], attack: str | None = None) -> pd.DataFrame:
+        """Robust accuracy at each `eps` with its 95% interval, for one attack or the worst case."""
+        radii = np.array([read_eps(each) for each in eps])
+        limit = self.threat.eps
+        if limit is not None and (radii > limit).any():
+            raise InputError(
+                f"eps is {radii.max():g}, but the attacks stopped at {describe_eps(limit)}. Audit "
+                "with eps=None."
+            )
+        if limit is not None and ((radii > 0) & (radii < limit)).any():
+            warnings.warn(
+                "The attacks did not aim below their eps, so this is too high. Audit with "
+                "eps=None.",
+                stacklevel=2,
+            )
+        distances = self._reach(attack)
+        held = (distances[:, None] > radii).sum(0)
+        low, high = binomial_interval(held, len(distances))
+        shares = {
+            "robust_accuracy": held / len(distances),
+            "robust_accuracy_low": low,
+            "robust_accuracy_high": high,
+        }
+        return pd.DataFrame({"eps": radii, "n_records": len(distances), "n_held": held, **shares})
+
+    def resliced(self, slicing: Slicing) -> "RobustnessResult":
+        """The same outcomes, counted on other slices."""
+        slicing = read_slicing(slicing, attributes_of(self.records, self.attribute_names))
+        return replace(
+            self,
+            slicing=slicing,
+            table=build_table(self.records, self.attacks, slicing, self.threat.eps),
+        )
+
+    @property
+    def strongest(self) -> str:
+        """The only attack, or else "worst case"."""
+        return str(self.table["attack"].iloc[0])
+
+    def summary(self, attack: str | None = None, slices: str | Sequence[str] | None = None) -> str:
+        """The findings in plain words, for the whole table or for some of its rows."""
+        attack = attack or self.strongest
+        finer = self.select(attack, slices).query("slice != 'all'")
+        included = self.attacks if attack == WORST_CASE else [attack]
+        paragraphs = [
+            wording.overall(self.select(attack, "all").iloc[0], self.threat, self.targeted),
+            wording.by_attack(self.select(slices="all").query("attack in @included"), self.threat),
+            wording.by_slice(
+                finer.assign(slice=finer["slice"].map(self._slice_title)), self.threat
+            ),
+            wording.limits(included),
+            *(f"Warning: {warning}" for warning in self.warnings),
+        ]
+        return "\n\n".join(filter(None, paragraphs))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as strict JSON types, without the records."""
+        return super().to_dict() | {
+            "threat": asdict(self.threat),
+            "targeted": self.targeted,
+            "robust_accuracy": self.robust_accuracy,
+            "intervals": "pointwise 95%",
+        }
+
+    def _reach(self, attack: str | None = None) -> np.ndarray:
+        by_attack = reach(self.records, self.attacks)
+        if attack is not None and attack not in by_attack:
+            raise unknown("attack", attack, by_attack)
+        return by_attack[attack or next(iter(by_attack))]

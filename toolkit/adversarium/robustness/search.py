@@ -1,0 +1,73 @@
+"""Finding each record's smallest eps with an attack that needs an eps to be given."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from adversarium.core.arrays import per_record
+from adversarium.core.oracle import BudgetSpent, Oracle
+from adversarium.core.threat import BoundThreat
+
+Proposer = Callable[[Oracle, Tensor, Tensor, BoundThreat], Tensor]
+
+RATIO = 2 ** (-1 / 8)  # from one eps to the next, so distances are good to about 10%
+RUNGS = 8 * 20
+BLIND_RUNGS = range(0, 8 * 10, 8)  # where records without any example yet are tried
+BISECTIONS = 7
+
+
+def smallest_examples(
+    attack: Proposer, model: Oracle, x: Tensor, y: Tensor, threat: BoundThreat
+) -> Tensor:
+    """Attack at ever smaller eps, until each record holds once.
+
+    Successes are cheap, since attacks stop early, and each is pulled towards its record along a
+    line, which skips most rungs. So a record costs little more than one failed attack.
+    """
+    best = x.clone()
+    distance = torch.full((len(x),), torch.inf, dtype=torch.float64, device=x.device)
+    stopped = torch.zeros_like(distance, dtype=torch.bool)
+    widest = _diameter(x, threat)
+    for rung in range(RUNGS):
+        eps = widest * RATIO**rung
+        due = ~stopped & (model.remaining > 0) & (distance * RATIO**0.5 > eps)
+        rows = torch.nonzero(due if rung in BLIND_RUNGS else due & distance.isfinite())[:, 0]
+        if not len(rows):
+            continue
+        stopped[rows] = distance[rows].isfinite()
+        try:
+            candidates = attack(
+                model.subset(rows), x[rows], y[rows], replace(threat, eps=eps)
+            ).detach()
+            with torch.no_grad():
+                hits = threat.fooled(model(candidates, rows), y[rows])
+                rows = rows[hits]
+                closer = _pull_back(model.subset(rows), candidates[hits], x[rows], y[rows], threat)
+        except BudgetSpent:
+            continue  # the oracle has kept what was found
+        reached = threat.distance(closer, x[rows])
+        gained = reached < distance[rows]
+        rows = rows[gained]
+        best[rows], distance[rows], stopped[rows] = closer[gained], reached[gained], False
+    return best
+
+
+def _pull_back(
+    model: Oracle, examples: Tensor, x: Tensor, y: Tensor, threat: BoundThreat
+) -> Tensor:
+    """Bisect the line from each record to its example for the nearest point that still fools."""
+    near, far = x, examples
+    for _ in range(BISECTIONS if len(x) else 0):
+        middle = (near + far) / 2
+        fooled = per_record(threat.fooled(model(middle), y), x)
+        near, far = torch.where(fooled, near, middle), torch.where(fooled, middle, far)
+    return far
+
+
+def _diameter(x: Tensor, threat: BoundThreat) -> float:
+    """The widest change that the bounds allow; without bounds, far more than the data spans."""
+    low, high = threat.bounds
+    widths = torch.where((high - low).isfinite(), high - low, 64 * (1 + x.abs().max()))
+    return float(threat.length(widths[None]))

@@ -1,0 +1,71 @@
+"""The table of a robustness audit: one row an attack and slice, and the worst case of all."""
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.slicing import Slicing, slices
+from adversarium.core.statistics import binomial_interval, quantile_ranks
+from adversarium.robustness.judge import FAILED
+
+WORST_CASE = "worst case"
+
+
+def reach(records: pd.DataFrame, attacks: list[str]) -> dict[str, np.ndarray]:
+    """By attack, the distance at which each record falls: infinite if it held, NaN on failure.
+
+    With several attacks, "worst case" takes each record's smallest, and fails only if all did.
+    """
+    distance = records["distance"].fillna(np.inf).mask(records["status"] == FAILED)
+    blocks = distance.to_numpy().reshape(len(attacks), -1)
+    worst = {WORST_CASE: np.fmin.reduce(blocks)} if len(attacks) > 1 else {}
+    return worst | dict(zip(attacks, blocks, strict=True))
+
+
+def build_table(
+    records: pd.DataFrame, attacks: list[str], slicing: Slicing, eps: float | None
+) -> pd.DataFrame:
+    """Count each slice's outcomes. Each interval is an exact 95% one, taken by itself."""
+    facts = records.iloc[: len(records) // len(attacks)]
+    correct = facts["correct"].to_numpy()
+    groups = list(slices(facts, slicing))
+    rows = [
+        {"attack": attack, "slice": name, **_counts(distances[group], correct[group], eps)}
+        for attack, distances in reach(records, attacks).items()
+        for name, group in groups
+    ]
+    return pd.DataFrame(rows)
+
+
+def _counts(distances: np.ndarray, correct: np.ndarray, eps: float | None) -> dict[str, float]:
+    size, attacked = len(distances), distances[correct]
+    held = int(np.isposinf(attacked).sum())
+    measures = {
+        "clean_accuracy": _rate(len(attacked), size),
+        "robust_accuracy": _rate(held, 0 if eps is None else size),
+        "median_distance": _median(attacked if eps is None else attacked[:0]),
+    }
+    return {
+        "n_records": size,
+        "n_correct": len(attacked),
+        "n_fooled": int(np.isfinite(attacked).sum()),
+        "n_held": held,
+        "n_failed": int(np.isnan(attacked).sum()),
+        **{
+            name + end: value
+            for name, ends in measures.items()
+            for end, value in zip(("", "_low", "_high"), ends, strict=True)
+        },
+    }
+
+
+def _rate(count: int, size: int) -> tuple[float, ...]:
+    return (count / size, *binomial_interval(count, size)) if size else (np.nan,) * 3
+
+
+def _median(distances: np.ndarray) -> tuple[float, ...]:
+    """Records that held count as infinitely far, and those on which the attack failed as 0."""
+    if not len(distances):
+        return (np.nan,) * 3
+    ordered = np.concatenate([[0], np.sort(np.where(np.isnan(distances), 0, distances)), [np.inf]])
+    low, high = quantile_ranks(len(distances), 0.5)
+    return float(np.median(ordered)), ordered[low], ordered[high]

@@ -1,0 +1,3 @@
+"""Attacks that follow the model's gradient. Importing them registers them."""
+
+from adversarium.robustness.whitebox import fgsm, pgd  # noqa: F401
