@@ -1,0 +1,75 @@
+"""Checks for the exercises of the robustness lessons."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from adversarium.course.checking import compare, exercise
+
+Answer = Callable[..., Any]
+
+
+@exercise
+def worst_margin(answer: Answer) -> None:
+    margin, weights, eps = np.array([2.0, 0.5, -1.0]), np.array([1.0, -2.0, 0.5, -4.0]), 0.1
+    mistakes = {
+        "The sign is wrong: the attacker lowers the margin.": margin + eps * np.abs(weights).sum(),
+        (
+            "Negative weights cancel in your sum, but the attacker moves those pixels the other "
+            "way. Take absolute values."
+        ): margin - eps * weights.sum(),
+        "That is the worst case for an L2 attacker. Here every pixel may move by eps.": margin
+        - eps * np.linalg.norm(weights),
+        "That moves only the pixel with the largest weight. Every pixel may move by eps.": margin
+        - eps * np.abs(weights).max(),
+        "You left out eps, the size of each pixel's move.": margin - np.abs(weights).sum(),
+    }
+    compare(
+        answer(margin.copy(), weights.copy(), eps),
+        margin - eps * np.abs(weights).sum(),
+        mistakes,
+        "Not quite. How much can one pixel lower the margin? Add that up over all pixels.",
+    )
+
+
+@exercise
+def fgsm(answer: Answer) -> None:
+    rng = torch.Generator().manual_seed(0)
+    weights, x = torch.randn(16, 3, generator=rng), torch.rand(6, 1, 4, 4, generator=rng)
+    y, eps = torch.arange(6) % 3, 0.2
+
+    def model(images: Tensor) -> Tensor:
+        return images.flatten(1) @ weights
+
+    def gradient(labels: Tensor) -> Tensor:
+        images = x.clone().requires_grad_()
+        return torch.autograd.grad(F.cross_entropy(model(images), labels), images)[0]
+
+    step = eps * gradient(y).sign()
+    mistakes = {
+        "Wrong sign: you step down the loss, which helps the model. Add the step.": (
+            x - step
+        ).clamp(0, 1),
+        "Some pixels leave [0, 1], so this is no image. Clamp the result.": x + step,
+        "You step along the gradient itself, which barely moves. Use its sign.": (
+            x + eps * gradient(y)
+        ).clamp(0, 1),
+        "The budget is exceeded: each pixel may move by eps, not by 1.": (x + step / eps).clamp(
+            0, 1
+        ),
+        "That is the change alone. Return the changed image.": step,
+        "The images come back unchanged. Add the step to them.": x,
+        "You attack the model's own prediction. Use the true labels y.": (
+            x + eps * gradient(model(x).argmax(1)).sign()
+        ).clamp(0, 1),
+    }
+    compare(
+        answer(model, x.clone(), y, eps),
+        (x + step).clamp(0, 1),
+        mistakes,
+        "Not quite. Move each pixel by eps, in the direction of the sign of the loss's gradient.",
+    )

@@ -1,0 +1,6 @@
+"""Interactive views. Each shows the Python call that reproduces what is on screen."""
+
+from adversarium.display.attack_widget import attack
+from adversarium.display.explore_widget import explore
+
+__all__ = ["attack", "explore"]
