@@ -82,6 +82,4 @@ def to_logits(raw: Tensor, kind: str, n_classes: int | None) -> Tensor:
 
 def _ask(finding: str, *kinds: str) -> InputError:
     options = " or ".join(f"outputs={kind!r}" for kind in kinds)
-    return InputError(
-        f"The model's outputs {finding}, which is ambiguous. Pass {options} to Classifier."
-    )
+    return InputError(f"The model's outputs {finding}, which is ambiguous. Pass {options}.")

@@ -56,16 +56,20 @@ class Records:
 
     def sample(self, size: int, seed: int = 0) -> "Records":
         """At most `size` records, drawn without replacement and kept in their order."""
-        if whole_number("size", size, minimum=1) >= len(self):
-            return self
-        return self[
-            np.sort(np.random.default_rng(seed).choice(len(self), int(size), replace=False))
-        ]
+        rows = sampled_rows(len(self), size, seed)
+        return self if len(rows) == len(self) else self[rows]
 
     def __repr__(self) -> str:
         return (
             f"Records({len(self)} of shape {self.x.shape[1:]}, attributes={list(self.attributes)})"
         )
+
+
+def sampled_rows(total: int, size: int, seed: int) -> np.ndarray:
+    """At most `size` of `total` positions, in order."""
+    size = min(total, whole_number("size", size, minimum=1))
+    rng = np.random.default_rng(whole_number("seed", seed, minimum=0))
+    return np.sort(rng.choice(total, size, replace=False))
 
 
 def as_records(data: Any, argument: str) -> Records:

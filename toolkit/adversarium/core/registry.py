@@ -32,10 +32,12 @@ class Attack:
     def runs_with(self, access: str) -> bool:
         return ACCESS_LEVELS.index(self.access) <= ACCESS_LEVELS.index(access)
 
+    def takes(self, parameter: str) -> bool:
+        return parameter in inspect.signature(self.function).parameters
+
     def __call__(self, *arguments: Any, **offered: Any) -> Any:
         """Call the function with its options, and with what it names of `offered`."""
-        parameters = inspect.signature(self.function).parameters
-        wanted = {name: value for name, value in offered.items() if name in parameters}
+        wanted = {name: value for name, value in offered.items() if self.takes(name)}
         return self.function(*arguments, **wanted, **self.options)
 
 
@@ -158,5 +160,7 @@ def _checked(name: str, parameter: inspect.Parameter, value: Any) -> Any:
         return value
 
 
-MEMBERSHIP = Registry("membership attack", ("logits", "y"), ("rng",), "scores")
+MEMBERSHIP = Registry(
+    "membership attack", ("logits", "y"), ("rng", "known", "references"), "scores"
+)
 ROBUSTNESS = Registry("robustness attack", ("model", "x", "y", "threat"), ("rng",), "gradients")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from adversarium.core.errors import unknown
-from adversarium.core.records import Records
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.records import Records, sampled_rows
+from adversarium.datasets import cifar, idx
 
 EMBEDDED = Path(__file__).parent / "embedded" / "fashion-small.npz"
 FASHION_CLASSES = (
@@ -21,6 +22,18 @@ FASHION_CLASSES = (
     "sneaker",
     "bag",
     "ankle boot",
+)
+CIFAR_CLASSES = (
+    "airplane",
+    "automobile",
+    "bird",
+    "cat",
+    "deer",
+    "dog",
+    "frog",
+    "horse",
+    "ship",
+    "truck",
 )
 
 
@@ -43,6 +56,17 @@ CATALOGUE = {
         FASHION_CLASSES,
         _read_embedded,
     ),
+    "fashion-mnist": DataSet(
+        "Fashion-MNIST (Zalando Research, MIT); a 30 MB download",
+        FASHION_CLASSES,
+        idx.FASHION_MNIST.read,
+    ),
+    "mnist": DataSet(
+        "MNIST (LeCun, Cortes and Burges); a 12 MB download", tuple("0123456789"), idx.MNIST.read
+    ),
+    "cifar10": DataSet(
+        "CIFAR-10 (Krizhevsky, Nair and Hinton); a 170 MB download", CIFAR_CLASSES, cifar.read
+    ),
 }
 
 
@@ -51,18 +75,43 @@ def names() -> list[str]:
     return list(CATALOGUE)
 
 
-def load(name: str, split: str = "train", *, channels_first: bool = True) -> Records:
-    """The "train" or "test" split of a data set, as float32 images in [0, 1]."""
-    return load_rows(name, split, slice(None), channels_first)
+def load(
+    name: str,
+    split: str = "train",
+    *,
+    channels_first: bool = True,
+    size: int | None = None,
+    seed: int = 0,
+) -> Records:
+    """The "train" or "test" split of a data set, as float32 images in [0, 1].
+
+    A copy in the folder that ADVERSARIUM_DATA names is used before any download. With `size`,
+    the result is that of `.sample(size, seed)`, without the memory for the whole split.
+    """
+    return load_rows(name, split, None, channels_first, size, seed)
 
 
-def load_rows(name: str, split: str, rows: np.ndarray | slice, channels_first: bool) -> Records:
-    """Some rows of a split. Choosing them before the conversion to floats saves memory."""
+def load_rows(
+    name: str,
+    split: str,
+    mask: np.ndarray | None,
+    channels_first: bool,
+    size: int | None,
+    seed: int,
+) -> Records:
+    """A sample of the rows in `mask`. They are chosen before they become floats."""
     if name not in CATALOGUE:
         raise unknown("data set", name, CATALOGUE)
     if split not in ("train", "test"):
         raise unknown("split", split, ("train", "test"))
     images, labels = CATALOGUE[name].read(split)
+    if mask is not None and len(mask) != len(labels):
+        raise InputError(
+            f"This copy of {name} has {len(labels):,} {split} images, not {len(mask):,}. Get the "
+            "whole data set."
+        )
+    rows = np.arange(len(labels)) if mask is None else np.flatnonzero(mask)
+    rows = rows if size is None else rows[sampled_rows(len(rows), size, seed)]
     x = (images[rows] if channels_first else np.moveaxis(images[rows], 1, -1)).astype(
         np.float32, order="C"
     )

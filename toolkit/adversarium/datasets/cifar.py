@@ -1,0 +1,118 @@
+"""CIFAR-10 in its Python or binary layout, as a folder or as the official archive."""
+
+import io
+import pickle
+import tarfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adversarium.core.errors import InputError, describe
+from adversarium.datasets.sources import download, local_folders
+
+URL = "https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz"
+CHECKSUM = "sha256:6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce"
+_BATCHES = {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]}
+_PLACES = (
+    "cifar-10-batches-py",
+    "cifar-10-batches-bin",
+    "cifar-10-python.tar.gz",
+    "cifar-10-binary.tar.gz",
+    ".",
+)
+_PIXELS = 3 * 32 * 32
+
+
+def local_copy() -> Path | None:
+    """The folder or archive in ADVERSARIUM_DATA that holds CIFAR-10, if any."""
+    for folder in local_folders(".", "cifar10"):
+        for path in (folder / place for place in _PLACES):
+            if path.is_file() or any(path.glob("*_batch*")):
+                return path
+    return None
+
+
+def read(split: str) -> tuple[np.ndarray, np.ndarray]:
+    """A split's images as bytes (n, 3, 32, 32), and its labels."""
+    source = local_copy() or download(
+        URL, CHECKSUM, "cifar10", "that archive, or cifar-10-batches-py/ or -bin/,"
+    )
+    wanted = {name + suffix for name in _BATCHES[split] for suffix in ("", ".bin")}
+    try:
+        if source.is_dir():
+            found = {
+                path.stem: _batch(path, path.read_bytes())
+                for path in source.iterdir()
+                if path.name in wanted
+            }
+        else:
+            with tarfile.open(source, "r|*") as archive:  # read in place; nothing is extracted
+                found = {
+                    Path(member.name).stem: _batch(source / member.name, file.read())
+                    for member in archive
+                    if member.isfile()
+                    and Path(member.name).name in wanted
+                    and (file := archive.extractfile(member))
+                }
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise InputError(
+            f"{source} is damaged or cut short ({describe(error)}). Get it again."
+        ) from error
+    if missing := [name for name in _BATCHES[split] if name not in found]:
+        raise InputError(f"{source} lacks {', '.join(missing)}. Get CIFAR-10 again.")
+    images, labels = zip(*(found[name] for name in _BATCHES[split]), strict=True)
+    return np.concatenate(images), np.concatenate(labels)
+
+
+def _batch(path: Path, data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        if path.suffix == ".bin":
+            rows = np.frombuffer(data, np.uint8).reshape(-1, 1 + _PIXELS)
+            pixels, labels = rows[:, 1:], rows[:, 0]
+        else:
+            batch = _InertUnpickler(io.BytesIO(data), encoding="bytes").load()
+            batch = {
+                key.decode() if isinstance(key, bytes) else key: value
+                for key, value in batch.items()
+            }
+            pixels, labels = (
+                np.frombuffer(batch["data"].raw, np.uint8),
+                np.array(batch["labels"], np.int64),
+            )
+        if not len(labels) or labels.min() < 0 or labels.max() > 9:
+            raise ValueError("its labels are not 0 to 9")
+        return pixels.reshape(len(labels), 3, 32, 32), labels
+    except Exception as error:  # a broken pickle can raise nearly anything
+        raise InputError(
+            f"{path} is not a whole CIFAR-10 batch ({describe(error)}). Get it again."
+        ) from error
+
+
+class _Raw:
+    """Stands in for all of NumPy in a pickle, and keeps only an array's bytes."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.raw = arguments[0] if arguments else None  # where pickle protocol 5 puts them
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if state[-2] is True:
+            raise ValueError("its pixels are in Fortran order")
+        self.raw = state[-1]
+
+
+class _InertUnpickler(pickle.Unpickler):
+    """Imports nothing, so that a pickle can run no code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] == "numpy" and name in (
+            "_reconstruct",
+            "_frombuffer",
+            "ndarray",
+            "dtype",
+        ):
+            return _Raw
+        if (module, name) == ("_codecs", "encode"):  # how protocol 2 writes bytes
+            return lambda text, _encoding: text.encode("latin-1")
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")

@@ -1,0 +1,39 @@
+"""Finding a data set's files: the user's copy first, then a checked download."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from adversarium.core.errors import InputError, describe
+
+VARIABLE = "ADVERSARIUM_DATA"
+TIMEOUT_SECONDS = 30
+
+
+def local_folders(*names: str) -> Iterator[Path]:
+    """The folders with one of `names` in ADVERSARIUM_DATA, which may itself be such a folder."""
+    if root := os.environ.get(VARIABLE):
+        folder = Path(root).expanduser()
+        yield from (folder / name for name in names if (folder / name).is_dir())
+        if folder.name in names:
+            yield folder
+
+
+def download(url: str, checksum: str, dataset: str, placement: str) -> Path:
+    """The file at `url`, cached. Only a whole file with the right checksum is ever kept."""
+    import pooch  # slow to import, and most lessons download nothing
+
+    cache = Path(pooch.os_cache("adversarium")) / dataset
+    fetch = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
+    try:
+        return Path(pooch.retrieve(url, checksum, url.rpartition("/")[2], cache, downloader=fetch))
+    except (OSError, ValueError) as error:
+        cause = (
+            "the file that arrived has the wrong checksum"
+            if "hash" in str(error)
+            else describe(error)
+        )
+        raise InputError(
+            f"Can't download {dataset} from {url}: {cause}. Try again or, to work offline, "
+            f"put {placement} in a folder and set {VARIABLE} to that folder."
+        ) from error
