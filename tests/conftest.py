@@ -6,6 +6,7 @@ from hypothesis import settings
 import adversarium as adv
 from adversarium.core.frameworks import import_keras
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS
+from adversarium.datasets import cifar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -26,6 +27,17 @@ def _loopback_only(monkeypatch):
         return look_up(host, *rest, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", local)
+
+
+@pytest.fixture(scope="session")
+def _cifar10():
+    if cifar.local_copy() is None:
+        pytest.skip("ADVERSARIUM_DATA holds no copy of CIFAR-10")
+
+
+@pytest.fixture(scope="session")
+def references():
+    return adv.membership.load_references("fashion-cnn")
 
 
 @pytest.fixture(scope="session")

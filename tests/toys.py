@@ -63,5 +63,6 @@ def scored(member_scores, other_scores, classes=1):
             "member": np.arange(len(scores)) < len(member_scores),
             "label": np.arange(len(scores)) % classes,
             "correct": True,
+            "fold": 0,
         }
     )

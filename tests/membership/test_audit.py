@@ -8,6 +8,7 @@ from toys import uniform
 
 import adversarium as adv
 from adversarium.membership.confounds import overlap_warnings, shift_warnings
+from adversarium.membership.fingerprints import fingerprints
 
 
 def test_the_table_agrees_with_a_direct_calculation(leak, cnn, members, others):
@@ -125,8 +126,9 @@ def test_twins_are_counted_whatever_their_dtype(cnn, members, others):
     mixed = np.concatenate([others.x, members.x[:7]]).astype(float), np.r_[others.y, members.y[:7]]
     (warning,) = adv.membership.audit(cnn, members, mixed).warnings
     assert warning.startswith("7 of the 607 non-members")
-    table = adv.Records(pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), [0, 0])
-    assert overlap_warnings(table, adv.Records(table.x.assign(b="y"), [0, 0]))[0].startswith("1 of")
+    table = pd.DataFrame({"a": [1, 2], "b": ["x", "y"]})
+    keys = (fingerprints(adv.Records(x, [0, 0])) for x in (table, table.assign(b="y")))
+    assert overlap_warnings(*keys)[0].startswith("1 of")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ def test_without_a_leak_at_most_5_percent_of_1000_full_tables_say_leak():
         facts = pd.DataFrame(
             {"member": np.arange(len(y)) < n_members, "label": y, "correct": logits.argmax(1) == y}
         )
-        records = pd.concat([facts.assign(score=attack(logits, y) * 1.0) for attack in attacks])
+        records = pd.concat(
+            [facts.assign(fold=0, score=attack(logits, y) * 1.0) for attack in attacks]
+        )
         alarms += (build_table(records, list(DEFAULT_ATTACKS), FULL, trial).verdict == "leak").any()
     assert not_above(alarms, 1000, 0.05)
 

@@ -125,7 +125,8 @@ def test_pgd_drops_fooled_records_and_beats_fgsm(fooled):
     assert accuracy["worst case"] <= accuracy["pgd"] < accuracy["fgsm"]
 
 
-def test_an_audit_works_inside_no_grad(cnn, others, fooled):
-    with torch.no_grad():
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_audit_works_where_gradients_are_switched_off(cnn, others, fooled, mode):
+    with mode():
         quiet = adv.robustness.audit(cnn, others[:80], fooled.threat, fooled.attacks)
     assert quiet.records.equals(fooled.records)

@@ -11,7 +11,9 @@ __all__ = ["attack", "membership"]
 def membership(name: str, *, access: str = "scores") -> Callable[[Function], Function]:
     """Register `score(logits, y, **options)`: NumPy in, one score a record out, higher for members.
 
-    Use `access="labels"` if it looks only at the predicted class.
+    Use `access="labels"` if it looks only at the predicted class. By naming them as keyword
+    parameters, it can also ask for `rng`, `known` (other records with their membership) and
+    `references`; docs/extending.md describes them.
     """
     return registry.MEMBERSHIP.decorator(name, access)
 

@@ -1,7 +1,17 @@
 """What does a model reveal about which records it was trained on?"""
 
-from adversarium.membership import threshold_attacks as _registered  # noqa: F401
-from adversarium.membership.auditing import audit
+from adversarium.membership import threshold_attacks  # noqa: F401, I001 - lists show them in this order
+from adversarium.membership import learned_attacks, reference_attacks  # noqa: F401
+from adversarium.membership.auditing import audit, audit_predictions
+from adversarium.membership.references import References, load_references
 from adversarium.membership.result import MembershipResult
+from adversarium.membership.training import train_references
 
-__all__ = ["MembershipResult", "audit"]
+__all__ = [
+    "MembershipResult",
+    "References",
+    "audit",
+    "audit_predictions",
+    "load_references",
+    "train_references",
+]

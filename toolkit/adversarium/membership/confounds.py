@@ -6,7 +6,6 @@ from scipy import stats
 from sklearn.utils.extmath import randomized_svd
 
 from adversarium.core.records import Records
-from adversarium.membership.fingerprints import fingerprints
 
 ALPHA = 0.01
 _FEWEST = 5
@@ -15,9 +14,9 @@ _COLUMNS = 256
 _COMPONENTS = 16
 
 
-def overlap_warnings(members: Records, non_members: Records) -> list[str]:
-    """A warning if some records, labels included, are in both sets."""
-    shared = np.isin(fingerprints(non_members), fingerprints(members))
+def overlap_warnings(members: np.ndarray, non_members: np.ndarray) -> list[str]:
+    """A warning if some records, given as fingerprints, are in both sets."""
+    shared = np.isin(non_members, members)
     if not shared.any():
         return []
     return [
@@ -27,24 +26,20 @@ def overlap_warnings(members: Records, non_members: Records) -> list[str]:
     ]
 
 
-def shift_warnings(members: Records, non_members: Records, seed: int) -> list[str]:
+def shift_warnings(
+    members: Records, non_members: Records, seed: int, *, inputs: bool = True
+) -> list[str]:
     """A warning if the sets differ without any model. Sets drawn alike get it 1% of the time."""
     a, b = members.sample(_SAMPLE, seed), non_members.sample(_SAMPLE, seed + 1)
     if min(len(a), len(b)) < _FEWEST:
         return []
     is_member = np.arange(len(a) + len(b)) < len(a)
-    families = [{"class shares": a.y, **a.attributes}, {"class shares": b.y, **b.attributes}]
-    described = {
-        name if name == "class shares" else f"attribute {name!r}": np.concatenate(
-            [np.asarray(each[name]) for each in families]
-        )
-        for name in families[0]
-        if name in families[1]
-    }
-    described["class shares"] = described["class shares"].astype(str)
+    described = {"class shares": np.concatenate([a.y, b.y]).astype(str)}
+    for name in a.attributes.columns.intersection(b.attributes.columns):
+        described[f"attribute {name!r}"] = np.concatenate([a.attributes[name], b.attributes[name]])
     differing = [
         name
-        for features in (described, _input_features(a.x, b.x))
+        for features in (described, _input_features(a.x, b.x) if inputs else {})
         for name, values in features.items()
         if _p_value(pd.Series(values), is_member) < ALPHA / 2 / len(features)
     ]
@@ -72,16 +67,10 @@ def _input_features(
     else:
         size = int(np.prod(a.shape[1:]))
         kept = np.sort(np.random.default_rng(0).permutation(size)[: 4 * _COLUMNS])
-        flat = np.concatenate([np.asarray(x).reshape(len(x), -1)[:, kept] for x in (a, b)]).astype(
-            float
-        )
-        features["sharpness"] = np.array(
-            [
-                np.abs(np.diff(row.astype(float), axis=np.argmax(row.shape))).sum()
-                for x in (a, b)
-                for row in np.asarray(x)
-            ]
-        )
+        sets = np.asarray(a), np.asarray(b)
+        flat = np.concatenate([x.reshape(len(x), -1)[:, kept] for x in sets], dtype=float)
+        steps = (np.diff(row.astype(float), axis=np.argmax(row.shape)) for x in sets for row in x)
+        features["sharpness"] = np.array([np.abs(step).sum() for step in steps])
     if flat.shape[1] < 2:
         return features
     standard = (flat - flat.mean(0)) / np.maximum(flat.std(0), 1e-12) if a.ndim == 2 else flat
@@ -99,9 +88,8 @@ def _p_value(values: pd.Series, is_member: np.ndarray) -> float:
     if values.dtype.kind in "iuf":
         # Rounded, so that float32 in one set and float64 in the other is no difference.
         numbers = values.fillna(np.inf).to_numpy(float)
-        numbers = np.round(
-            numbers / max(np.abs(numbers[np.isfinite(numbers)]).max(initial=0), 1e-300), 5
-        )
+        scale = np.abs(numbers[np.isfinite(numbers)]).max(initial=0) or 1
+        numbers = np.round(numbers / scale, 5)
         return float(stats.ks_2samp(numbers[is_member], numbers[~is_member], method="asymp").pvalue)
     codes, _ = pd.factorize(values, use_na_sentinel=False)
     counts = np.stack(

@@ -38,6 +38,17 @@ def naive_advantage(members: np.ndarray, others: np.ndarray) -> float:
     return float((_share_from(members, members) - _share_from(others, members)).max())
 
 
+def best_threshold(members: np.ndarray, others: np.ndarray) -> float:
+    """Where "member if score >= threshold" has the largest TPR - FPR on these rows."""
+    edge = members[(_share_from(members, members) - _share_from(others, members)).argmax()]
+    under = np.searchsorted(others, edge)
+    if not under:
+        return -np.inf
+    # Halfway to the next non-member below serves unseen members better than the edge does.
+    halfway = edge / 2 + others[under - 1] / 2
+    return float(halfway if halfway > others[under - 1] else edge)
+
+
 def guess_advantage(members: np.ndarray, others: np.ndarray, alpha: float) -> Estimate:
     """TPR - FPR of scores that are guesses already, 0 or 1, so that no threshold is chosen."""
     tpr, fpr = members.mean(), others.mean()
@@ -169,14 +180,7 @@ def _cross_fitted_advantage(
     other_fold = rng.permutation(np.arange(len(others), dtype=np.int32) % folds)
     gains = []
     for fold in range(folds):
-        fit_members, fit_others = members[member_fold != fold], others[other_fold != fold]
-        best = (
-            _share_from(fit_members, fit_members) - _share_from(fit_others, fit_members)
-        ).argmax()
-        # Halfway to the next non-member below serves unseen members better than the edge does.
-        under = np.searchsorted(fit_others, fit_members[best])
-        halfway = fit_members[best] / 2 + fit_others[under - 1] / 2 if under else -np.inf
-        threshold = fit_members[best] if under and halfway <= fit_others[under - 1] else halfway
+        threshold = best_threshold(members[member_fold != fold], others[other_fold != fold])
         gains.append(
             _share_from(members[member_fold == fold], threshold)
             - _share_from(others[other_fold == fold], threshold)

@@ -1,7 +1,7 @@
 """The outcome of a membership audit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ import pandas as pd
 from adversarium.core.errors import InputError, unknown
 from adversarium.core.results import Result
 from adversarium.core.slicing import Slicing, attributes_of, read_slicing, slices
+from adversarium.core.statistics import ALPHA
 from adversarium.membership import measures, wording
-from adversarium.membership.table import LEAK, build_table
+from adversarium.membership.epsilon import EpsilonBound, lower_bound
+from adversarium.membership.risk import calibrated_risk
+from adversarium.membership.table import LEAK, build_table, split, tpr_or_reason
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,13 +23,16 @@ class MembershipResult(Result):
 
     Attributes:
         records: One row an attack and record: attack, record, member, label, score, prediction,
-            correct, and the records' attributes.
+            correct, fold (0, or 1 for half of a fitted attack's), and the records' attributes.
         table: One row an attack and slice. Its intervals are simultaneous: with 95% confidence,
             all of them hold at once. Without a leak, at most 5% of tables say "leak" anywhere.
         warnings: Reasons to distrust the audit.
+        n_references: How many reference models the attacks used.
     """
 
     kind = "membership"
+
+    n_references: int
 
     @property
     def verdict(self) -> str:
@@ -47,19 +53,52 @@ class MembershipResult(Result):
 
     def roc(self, attack: str, slice_name: str = "all") -> pd.DataFrame:
         """The threshold, fpr and tpr of each point of an attack's ROC curve, ties kept together."""
-        records = self._records_of(attack)
-        groups = dict(slices(records, Slicing() if slice_name == "all" else self.slicing))
-        if slice_name not in groups:
-            raise unknown("slice", slice_name, groups)
-        scores, member = (
-            records[column].to_numpy()[groups[slice_name]] for column in ("score", "member")
-        )
+        scores, member, _ = self._scores(attack, slice_name)
         if member.all() or not member.any():
             raise InputError(
                 f"The slice {slice_name!r} has no ROC curve: it lacks members or non-members."
             )
         points = measures.roc_points(np.sort(scores[member]), np.sort(scores[~member]))
         return pd.DataFrame(dict(zip(("threshold", "fpr", "tpr"), points, strict=True)))
+
+    def tpr_at(self, fpr: float, slice_name: str = "all") -> pd.DataFrame:
+        """Each attack's TPR at any FPR, with a 95% interval of its own, or the reason for none."""
+        _check_share("fpr", fpr)
+        rows = []
+        for attack in self.attacks:
+            samples = split(*self._scores(attack, slice_name))
+            tpr = (
+                tpr_or_reason(samples, fpr, ALPHA)
+                if samples
+                else "members or non-members are lacking"
+            )
+            rows.append(
+                (attack, *[np.nan] * 3, tpr) if isinstance(tpr, str) else (attack, *tpr, None)
+            )
+        return pd.DataFrame(rows, columns=["attack", "tpr", "tpr_low", "tpr_high", "reason"])
+
+    def risk(self, attack: str | None = None, *, prior: float = 0.5) -> pd.DataFrame:
+        """For each record, how sure an attack could be that it is a member.
+
+        The `risk` column is a probability, calibrated on other records, for an attacker to whom
+        membership had the chance `prior` beforehand. By default it uses the strongest attack.
+        """
+        _check_share("prior", prior)
+        attack = attack or self.strongest
+        scores, member, _ = self._scores(attack, "all")
+        records = self._records_of(attack).drop(columns="fold").reset_index(drop=True)
+        return records.assign(risk=calibrated_risk(scores, member, prior, self.seed))
+
+    def epsilon(self, delta: float = 1e-5) -> EpsilonBound:
+        """A lower bound on differential privacy's epsilon, and the highest within reach."""
+        if delta != 0:
+            _check_share("delta", delta)
+        samples = [
+            (attack, *sample)
+            for attack in self.attacks
+            for sample in split(*self._scores(attack, "all"))
+        ]
+        return lower_bound(samples, delta)
 
     def summary(self, attack: str | None = None, slices: str | Sequence[str] | None = None) -> str:
         """The findings in plain words, for the whole table or for some of its rows."""
@@ -71,11 +110,32 @@ class MembershipResult(Result):
             wording.low_fpr(overall),
             wording.accuracy_gap(self._records_of(self.attacks[0])),
             wording.by_slice(titled),
-            wording.limits(overall),
+            wording.limits(overall, self.n_references),
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
         return "\n\n".join(filter(None, paragraphs))
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as strict JSON types, without the records."""
-        return super().to_dict() | {"verdict": self.verdict, "intervals": "simultaneous 95%"}
+        return super().to_dict() | {
+            "verdict": self.verdict,
+            "intervals": "simultaneous 95%",
+            "n_references": self.n_references,
+            "epsilon": asdict(self.epsilon()),
+        }
+
+    def _scores(self, attack: str, slice_name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The score, membership and fold of each record in a slice."""
+        records = self._records_of(attack)
+        groups = dict(slices(records, Slicing() if slice_name == "all" else self.slicing))
+        if slice_name not in groups:
+            raise unknown("slice", slice_name, groups)
+        scores, member, folds = (
+            records[name].to_numpy()[groups[slice_name]] for name in ("score", "member", "fold")
+        )
+        return scores, member, folds
+
+
+def _check_share(argument: str, value: float) -> None:
+    if not (isinstance(value, int | float) and 0 < value < 1):
+        raise InputError(f"{argument} is {value!r}. Give a number between 0 and 1, such as 0.01.")

@@ -11,14 +11,13 @@ from adversarium.core.statistics import ALPHA
 from adversarium.membership import measures
 from adversarium.membership.measures import Estimate
 
-LEAK, NO_LEAK, TOO_FEW, NOT_APPLICABLE = (
-    "leak",
-    "no leak found",
-    "too few records",
-    "not applicable",
-)
+LEAK = "leak"
+NO_LEAK = "no leak found"
+TOO_FEW = "too few records"
+NOT_APPLICABLE = "not applicable"
 MIN_RECORDS = 30
 LOW_FPRS = {"tpr_at_1pct": 0.01, "tpr_at_0_1pct": 0.001}
+Sample = tuple[np.ndarray, np.ndarray]
 
 _ENDS = ("", "_low", "_high")
 _NUMBERS = [
@@ -39,43 +38,50 @@ def build_table(
     slicing more finely never changes the overall rows.
     """
     size = len(records) // len(attacks)
-    is_member = records["member"].to_numpy()[:size]
-    correct = records["correct"].to_numpy()[:size]
-    groups = [
-        (name, rows[is_member[rows]], rows[~is_member[rows]])
-        for name, rows in slices(records.iloc[:size], slicing)
-    ]
+    groups = list(slices(records.iloc[:size], slicing))
     table = []
     with progress_bar(len(attacks) * len(groups), "measuring", "row") as bar:
-        for attack, scores in zip(
-            attacks, records["score"].to_numpy().reshape(-1, size), strict=True
-        ):
+        for number, attack in enumerate(attacks):
+            block = records.iloc[number * size : (number + 1) * size]
+            scores, member, folds, correct = (
+                block[name].to_numpy() for name in ("score", "member", "fold", "correct")
+            )
             guesses = bool(((scores == 0) | (scores == 1)).all())
             is_rule = guesses and np.array_equal(scores, correct)
-            for name, members, others in groups:
-                row = {
-                    "attack": attack,
-                    "slice": name,
-                    "n_members": len(members),
-                    "n_non_members": len(others),
-                }
+            for name, rows in groups:
+                n_members = int(member[rows].sum())
                 if is_rule and family(name) == "correctness":
-                    row |= _unmeasured(
-                        NOT_APPLICABLE, "the guess is the same for every record of this slice"
-                    )
-                elif not (len(members) and len(others)):
-                    row |= _unmeasured(
-                        TOO_FEW, f"no {'non-members' if len(members) else 'members'} in this slice"
-                    )
-                else:
+                    found = _unmeasured(NOT_APPLICABLE, "the guess is the same for the whole slice")
+                elif samples := split(scores[rows], member[rows], folds[rows]):
                     alpha = ALPHA / 2 / len(attacks) / (1 if name == "all" else len(groups) - 1)
-                    rng = np.random.default_rng(seed)
-                    row |= _measure(
-                        np.sort(scores[members]), np.sort(scores[others]), guesses, alpha, rng
-                    )
-                table.append(row)
+                    found = _measure(samples, guesses, alpha, np.random.default_rng(seed))
+                else:
+                    found = _unmeasured(TOO_FEW, "members or non-members are lacking")
+                counts = {"n_members": n_members, "n_non_members": len(rows) - n_members}
+                table.append({"attack": attack, "slice": name} | counts | found)
                 bar.update()
     return pd.DataFrame(table, columns=COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
+
+
+def split(scores: np.ndarray, member: np.ndarray, folds: np.ndarray) -> list[Sample]:
+    """The sorted scores of members and non-members, for each fold that has both.
+
+    A fitted attack's folds are measured apart: each was scored by a model of the other, so
+    pooling them would make chance look like evidence.
+    """
+    in_fold = (folds == fold for fold in range(folds.max(initial=0) + 1))
+    samples = [
+        (np.sort(scores[rows & member]), np.sort(scores[rows & ~member])) for rows in in_fold
+    ]
+    return [sample for sample in samples if all(map(len, sample))]
+
+
+def tpr_or_reason(samples: list[Sample], fpr: float, alpha: float) -> Estimate | str:
+    """The TPR at `fpr`, or why the samples can't show it."""
+    for sample in samples:
+        if reason := measures.why_no_tpr(*sample, fpr):
+            return reason + (" in each fold" if len(samples) > 1 else "")
+    return _mean([measures.tpr_at(*sample, fpr, alpha / len(samples)) for sample in samples])
 
 
 def _unmeasured(verdict: str, reason: str) -> dict[str, Any]:
@@ -83,40 +89,40 @@ def _unmeasured(verdict: str, reason: str) -> dict[str, Any]:
 
 
 def _measure(
-    members: np.ndarray, others: np.ndarray, guesses: bool, alpha: float, rng: np.random.Generator
+    samples: list[Sample], guesses: bool, alpha: float, rng: np.random.Generator
 ) -> dict[str, Any]:
     """One row's measures. Their intervals share `alpha`; their lower ends use half of it."""
-    reasons = {name: measures.why_no_tpr(members, others, fpr) for name, fpr in LOW_FPRS.items()}
-    supported = [name for name, reason in reasons.items() if reason is None]
-    each = alpha / (len(supported) + (1 if guesses else 2))
-    naive = measures.naive_advantage(members, others)
-    if guesses:
-        advantage = measures.guess_advantage(members, others, each)
-    else:
-        advantage = measures.threshold_advantage(members, others, naive, each, rng)
+    fewest_others = min(len(others) for _, others in samples)
+    share = alpha / (
+        2 - guesses + sum(fewest_others >= round(1 / fpr) for fpr in LOW_FPRS.values())
+    )
+    each = share / len(samples)
+    naive = [measures.naive_advantage(*sample) for sample in samples]
+    advantage = _mean(
+        [
+            measures.guess_advantage(*sample, each)
+            if guesses
+            else measures.threshold_advantage(*sample, best, each, rng)
+            for sample, best in zip(samples, naive, strict=True)
+        ]
+    )
     balanced = Estimate(*((1 + end) / 2 for end in advantage))
-    estimates = {
-        "auc": balanced if guesses else measures.auc(members, others, each),
-        "advantage": advantage,
-        "balanced_accuracy": balanced,
-        **{name: measures.tpr_at(members, others, LOW_FPRS[name], each) for name in supported},
-    }
-    verdict, reason = _verdict(members, others, estimates, alpha / 2)
-    return {
-        **{
-            name + end: value
-            for name, ends in estimates.items()
-            for end, value in zip(_ENDS, ends, strict=True)
-        },
-        **{f"{name}_reason": why for name, why in reasons.items()},
-        "advantage_naive": naive,
-        "verdict": verdict,
-        "reason": reason,
-    }
+    auc = balanced if guesses else _mean([measures.auc(*sample, each) for sample in samples])
+    estimates = {"auc": auc, "advantage": advantage, "balanced_accuracy": balanced}
+    row: dict[str, Any] = {"advantage_naive": sum(naive) / len(naive)}
+    for name, fpr in LOW_FPRS.items():
+        tpr = tpr_or_reason(samples, fpr, share)
+        row[f"{name}_reason"] = tpr if isinstance(tpr, str) else None
+        if isinstance(tpr, Estimate):
+            estimates[name] = tpr
+    for name, ends in estimates.items():
+        row |= {name + end: value for end, value in zip(_ENDS, ends, strict=True)}
+    row["verdict"], row["reason"] = _verdict(samples, estimates, alpha / 2)
+    return row
 
 
 def _verdict(
-    members: np.ndarray, others: np.ndarray, estimates: dict[str, Estimate], alpha: float
+    samples: list[Sample], estimates: dict[str, Estimate], alpha: float
 ) -> tuple[str, str]:
     if estimates["advantage"].low > 0:
         return LEAK, "the advantage is above 0"
@@ -125,8 +131,13 @@ def _verdict(
     for name, fpr in LOW_FPRS.items():
         if name in estimates and estimates[name].low > fpr:
             return LEAK, f"the TPR at {fpr:.1%} FPR is above chance"
-    if evidence := measures.lopsided_end(members, others, alpha):
-        return LEAK, evidence
-    if min(len(members), len(others)) < MIN_RECORDS:
+    for sample in samples:
+        if evidence := measures.lopsided_end(*sample, alpha / len(samples)):
+            return LEAK, evidence + (" in one fold" if len(samples) > 1 else "")
+    if min(sum(map(len, side)) for side in zip(*samples, strict=True)) < MIN_RECORDS:
         return TOO_FEW, f"fewer than {MIN_RECORDS} members or non-members"
     return NO_LEAK, "within what chance explains"
+
+
+def _mean(estimates: list[Estimate]) -> Estimate:
+    return Estimate(*(sum(ends) / len(ends) for ends in zip(*estimates, strict=True)))

@@ -93,13 +93,17 @@ def by_slice(rows: pd.DataFrame) -> str:
     )
 
 
-def limits(rows: pd.DataFrame) -> str:
+def limits(rows: pd.DataFrame, n_references: int) -> str:
+    stronger = (
+        f"more than {n_references} reference models, or another attack, may find more"
+        if n_references
+        else "attacks with reference models were not run, and often find far more at a low FPR"
+    )
+    most = percent(rows["balanced_accuracy_high"].max())
     return (
-        "This audit can show a leak, but never privacy: an attack that was not run may find "
-        "more, and these "
-        f"attacks could truly be right up to {percent(rows['balanced_accuracy_high'].max())} of "
-        "the time. Small slices can hide much more, and so can single records. The attacks' "
-        "intervals are simultaneous: with 95% confidence, all of them hold at once."
+        f"This audit can show a leak, but never privacy: {stronger}. These attacks could truly be "
+        f"right up to {most} of the time, and small slices and single records can hide much more. "
+        "The attacks' intervals are simultaneous: with 95% confidence, all of them hold at once."
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from adversarium.core.arrays import exact_float, to_numpy, to_tensor
@@ -53,7 +54,7 @@ def audit(
         raise InputError(f"threat is {threat!r}. Give a Threat, as in Threat('inf', eps=8 / 255).")
     data = as_records(records, "records")
     slicing = read_slicing(slicing, data.attributes)
-    with seeded(seed):
+    with seeded(seed), torch.inference_mode(False):
         classifier, classes = examine(model, records=data)
         require_access(chosen, classifier.access, classifier.framework)
         y = classes.columns(data.y, "records")

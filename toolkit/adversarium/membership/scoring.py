@@ -1,0 +1,69 @@
+"""Running one membership attack, so that it can learn nothing of a record that it scores."""
+
+import numpy as np
+
+from adversarium.core.arrays import to_numpy
+from adversarium.core.errors import InputError
+from adversarium.core.registry import Attack
+from adversarium.membership.learned_attacks import Known
+from adversarium.membership.matching import Matched
+
+
+def score(
+    attack: Attack,
+    logits: np.ndarray,
+    y: np.ndarray,
+    member: np.ndarray,
+    references: Matched | None,
+    seed: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each record's score and fold. An attack that takes `known` scores each half in turn."""
+    # Shuffled, so that a record's position doesn't give its membership away.
+    order = np.random.default_rng(seed).permutation(len(y))
+    folds = np.zeros(len(y), np.int8)
+    if attack.takes("known"):
+        for side in (member, ~member):
+            folds[order[side[order]][1::2]] = 1
+    scores = np.empty(len(y))
+    for fold in np.unique(folds):
+        rows, rest = order[folds[order] == fold], order[folds[order] != fold]
+        answer = attack(
+            logits[rows],
+            y[rows],
+            rng=np.random.default_rng([seed, 1]),
+            known=Known(logits[rest], y[rest], member[rest]),
+            references=None
+            if references is None
+            else Matched(references.whole, references.rows[rows]),
+        )
+        scores[rows] = _checked(to_numpy(answer, attack.name), attack.name, len(rows))
+    return scores, folds
+
+
+def check_needs(attacks: list[Attack], smaller_set: int, has_references: bool) -> None:
+    """Refuse the attacks that can't have what they ask for."""
+    for attack in attacks:
+        if attack.takes("references") and not has_references:
+            raise InputError(
+                f"The attack {attack.name!r} needs reference models. Pass "
+                "references=train_references(...) to audit."
+            )
+        if attack.takes("known") and smaller_set < 2:
+            raise InputError(
+                f"The attack {attack.name!r} learns from half of each set. Give at least 2 "
+                "records in each."
+            )
+
+
+def _checked(answer: np.ndarray, name: str, size: int) -> np.ndarray:
+    if answer.shape not in ((size,), (size, 1)) or answer.dtype.kind not in "biuf":
+        raise InputError(
+            f"The attack {name!r} returned {answer.dtype} values of shape {answer.shape}. It must "
+            f"return {size} numbers, one a record."
+        )
+    if np.isnan(answer).any():
+        raise InputError(
+            f"The attack {name!r} returned NaN for {np.isnan(answer).sum()} records. It must "
+            "score all."
+        )
+    return np.asarray(np.nan_to_num(answer.ravel().astype(float)))

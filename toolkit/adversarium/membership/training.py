@@ -1,0 +1,174 @@
+"""Training reference models with the user's own training function."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.errors import InputError, describe, whole_number
+from adversarium.core.frameworks import seeded
+from adversarium.core.progress import progress_bar
+from adversarium.core.records import Records, as_records
+from adversarium.core.subject import examine, same_shape
+from adversarium.core.tuning import tuned
+from adversarium.membership import features
+from adversarium.membership.fingerprints import fingerprints
+from adversarium.membership.references import References, even_count, load_references
+
+Trainer = Callable[[Any, np.ndarray, int], Any]
+
+
+def train_references(
+    train: Trainer,
+    members: Any,
+    non_members: Any,
+    n: int = 8,
+    seed: int = 0,
+    *,
+    checkpoint: str | Path | None = None,
+) -> References:
+    """Train `n` models, each on a random half of all the records, and keep their answers.
+
+    Args:
+        train: `train(x, y, seed)` returns a new trained model, or a `Classifier` of it. It should
+            follow the audited model's recipe. `y` holds one label a record, never one-hot rows.
+        members, non_members: The records to be audited. Which set a record is in plays no part.
+        n: An even number of models.
+        seed: Fixes the halves, and the seed that each call of `train` is given.
+        checkpoint: A file that is updated after each model, and from which a later call resumes
+            or goes on to a larger `n`. It doesn't know the recipe: use a new file for a new one.
+    """
+    if not callable(train):
+        raise InputError(
+            f"train is a {type(train).__name__}. Give a function train(x, y, seed) that returns a "
+            "model."
+        )
+    n, seed = even_count(n), whole_number("seed", seed, minimum=0)
+    pool = _pooled(as_records(members, "members"), as_records(non_members, "non_members"))
+    # Twins share a fingerprint, and so a half. Sorting by it makes the records' order irrelevant.
+    keys, firsts, twin_of = np.unique(fingerprints(pool), return_index=True, return_inverse=True)
+    unique, rows = pool[firsts], np.argsort(twin_of, kind="stable")
+    _check_classes(unique.y)
+    done = _resume(checkpoint, keys, seed)
+    with progress_bar(n, "references", "model") as bar:
+        bar.update(min(len(done), n))
+        for number in range(len(done), n):
+            inside = _half(unique.y, seed, number)
+            half = pool[
+                np.random.default_rng([seed, number]).permutation(rows[inside[twin_of[rows]]])
+            ]
+            try:
+                done = _with_model(done, train, half, unique, inside)
+            except BaseException as error:
+                kept = _keep(done, checkpoint)
+                if not isinstance(error, Exception):
+                    error.add_note(kept)
+                    raise
+                cause = str(error) if isinstance(error, InputError) else f"{describe(error)}."
+                raise InputError(
+                    f"train failed on reference {number + 1} of {n}: {cause} {kept}"
+                ) from error
+            if checkpoint is not None:
+                done.save(checkpoint)
+            bar.update()
+    return done.first(n)
+
+
+def _pooled(members: Records, non_members: Records) -> Records:
+    same_shape(members=members, non_members=non_members)
+    parts = [members.x, non_members.x]
+    x = (
+        pd.concat(parts, ignore_index=True)
+        if all(isinstance(part, pd.DataFrame) for part in parts)
+        else np.concatenate(parts)
+    )
+    return Records(x, np.concatenate([members.y, non_members.y]), class_names=members.class_names)
+
+
+def _check_classes(y: np.ndarray) -> None:
+    labels, counts = np.unique(y, return_counts=True)
+    if counts.min() < 2:
+        raise InputError(
+            f"Class {labels[counts.argmin()].item()!r} has only one distinct record, so it would "
+            "be missing from half of the references. Add records of that class, or leave it out."
+        )
+
+
+def _half(y: np.ndarray, seed: int, number: int) -> np.ndarray:
+    """Half of each class. Models 0 and 1 take opposite halves, as do 2 and 3, and so on."""
+    shuffled = np.random.default_rng([seed, number // 2, 1]).permutation(len(y))
+    inside = np.empty(len(y), bool)
+    inside[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % 2 == number % 2
+    return inside
+
+
+def _resume(checkpoint: str | Path | None, keys: np.ndarray, seed: int) -> References:
+    if (
+        checkpoint is not None
+        and Path(checkpoint).is_file()
+        and (done := load_references(Path(checkpoint)))
+    ):
+        if done.seed != seed or not np.array_equal(done.fingerprints, keys):
+            other = f"seed {done.seed}" if done.seed != seed else "other records"
+            raise InputError(
+                f"checkpoint {checkpoint} is stale: it was made with {other}. Give a new file."
+            )
+        return done
+    none = np.empty((0, len(keys)), np.float32)
+    rivals = np.empty((*none.shape, features.RIVALS), np.float16)
+    empty = References(
+        keys, np.zeros(len(keys), np.int32), none.astype(bool), none, rivals, 0, seed
+    )
+    if checkpoint is not None:
+        empty.save(checkpoint)  # a place that can't be written shows before any training
+    return empty
+
+
+def _with_model(
+    done: References, train: Trainer, half: Records, records: Records, inside: np.ndarray
+) -> References:
+    own_seed = int(np.random.SeedSequence([done.seed, len(done)]).generate_state(1)[0] >> 1)
+    with seeded(own_seed):
+        model = train(half.x, half.y, own_seed)
+        if model is None:
+            raise InputError("it returned None. It must return the trained model.")
+        classifier, classes = examine(model, records=records)
+        y = classes.columns(records.y, "a class is missing from its model")
+        if classifier.access == "labels":
+            raise InputError("its model gives only labels, and references need scores.")
+        logits = tuned(classifier, records.x).logits(records.x)
+    log_odds = features.log_odds(logits, y).astype(np.float32)
+    if len(done) and logits.shape[1] != done.n_classes:
+        raise InputError(
+            f"its model has {logits.shape[1]} classes, and the earlier ones {done.n_classes}."
+        )
+    if any(features.same_answers(log_odds, earlier) for earlier in done.log_odds):
+        raise InputError(
+            "its model answers exactly as an earlier one, so it may be the audited model itself. "
+            "It must train a new model on the x and y that it is given."
+        )
+    return replace(
+        done,
+        classes=y.astype(np.int32),
+        inside=np.vstack([done.inside, inside]),
+        log_odds=np.vstack([done.log_odds, log_odds]),
+        rivals=np.concatenate([done.rivals, features.rivals(logits, y)[None]]),
+        n_classes=logits.shape[1],
+    )
+
+
+def _keep(done: References, checkpoint: str | Path | None) -> str:
+    """Make sure that the finished models are on disk, and say how to go on from them."""
+    if not len(done):
+        return "No reference was finished."
+    if checkpoint is None:
+        checkpoint = Path(tempfile.mkdtemp(prefix="adversarium-")) / "references.safetensors"
+        done.save(checkpoint)
+    return (
+        f"The {len(done)} finished are kept: call again with checkpoint={str(checkpoint)!r} to "
+        "resume."
+    )
