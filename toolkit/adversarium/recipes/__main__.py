@@ -1,29 +1,34 @@
 """Rebuild a shipped file: `python -m adversarium.recipes NAME`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from adversarium.recipes import fashion
+from adversarium.core.errors import InputError, unknown
+from adversarium.recipes import dcti, fashion, subset
 
-app = typer.Typer(
-    help="Rebuild the data and models that ship with Adversarium.", add_completion=False
-)
-Out = Annotated[Path, typer.Option(help="The folder for the new files.")]
-REBUILT = Path("rebuilt")
-
-
-@app.command()
-def fashion_small(source: Path, out: Out = REBUILT) -> None:
-    """Cut the built-in subset from the official Fashion-MNIST files in SOURCE."""
-    fashion.build_subset(source, out)
+BUILDERS: dict[str, Callable[[Path], None]] = {
+    "fashion-small": subset.build_subset,
+    **{name: partial(fashion.build_model, name) for name in fashion.RECIPES},
+    dcti.NAME: dcti.build,
+}
 
 
-@app.command()
-def fashion_cnn(out: Out = REBUILT) -> None:
-    """Train the overfitted small CNN (under a minute)."""
-    fashion.build_cnn(out)
+def rebuild(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(BUILDERS)}.")],
+    out: Annotated[Path, typer.Option(help="The folder for the new files.")] = Path("rebuilt"),
+) -> None:
+    """Rebuild the built-in data, or a zoo model with its card and references."""
+    try:
+        if name not in BUILDERS:
+            raise unknown("recipe", name, BUILDERS)
+        BUILDERS[name](out)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
-app()
+if __name__ == "__main__":
+    typer.run(rebuild)

@@ -20,6 +20,7 @@ class ConvNet:
     hidden: tuple[int, ...] = ()
     n_classes: int = 10
     global_pool: bool = False
+    batch_norm: bool = True
 
     def torch(self) -> nn.Sequential:
         """An untrained PyTorch network that takes channels first."""
@@ -27,11 +28,8 @@ class ConvNet:
         layers: list[nn.Module] = []
         for number, stage in enumerate(self.stages, start=1):
             for width in stage:
-                layers += [
-                    nn.Conv2d(channels, width, 3, padding=1, bias=False),
-                    nn.BatchNorm2d(width),
-                    nn.ReLU(),
-                ]
+                layers.append(nn.Conv2d(channels, width, 3, padding=1, bias=not self.batch_norm))
+                layers += [nn.BatchNorm2d(width), nn.ReLU()] if self.batch_norm else [nn.ReLU()]
                 channels = width
             averages = self.global_pool and number == len(self.stages)
             layers.append(nn.AdaptiveAvgPool2d(1) if averages else nn.MaxPool2d(2))
@@ -59,8 +57,9 @@ def _keras_twin(keras: Any, layer: nn.Module) -> tuple[Any, list[Any]]:
     layers = keras.layers
     match layer:
         case nn.Conv2d():
-            twin = layers.Conv2D(layer.out_channels, 3, padding="same", use_bias=False)
-            return twin, [layer.weight.permute(2, 3, 1, 0)]
+            bias = [] if layer.bias is None else [layer.bias]
+            twin = layers.Conv2D(layer.out_channels, 3, padding="same", use_bias=bool(bias))
+            return twin, [layer.weight.permute(2, 3, 1, 0), *bias]
         case nn.BatchNorm2d():
             twin = layers.BatchNormalization(epsilon=layer.eps)
             return twin, [layer.weight, layer.bias, layer.running_mean, layer.running_var]
@@ -79,4 +78,9 @@ def _keras_twin(keras: Any, layer: nn.Module) -> tuple[Any, list[Any]]:
 
 ARCHITECTURES = {
     "small-cnn": ConvNet((1, 28, 28), ((16,), (32,)), hidden=(128,)),
+    # DP-SGD can't clip each record's gradient through batch norm, and adds noise to every weight.
+    "tiny-cnn": ConvNet((1, 28, 28), ((8,), (16,)), batch_norm=False),
+    "dcti": ConvNet(
+        (3, 32, 32), ((64, 64), (128, 128), (256, 256, 256), (512, 512), (512,)), global_pool=True
+    ),
 }

@@ -1,6 +1,7 @@
 """Loading zoo models.
 
 A model is two files in `models/`: its card, and its weights with a mask of the rows it saw.
+Some have a third, with the answers of their reference models.
 """
 
 import json
@@ -22,7 +23,7 @@ from adversarium.zoo.architectures import ARCHITECTURES
 
 MODELS = Path(__file__).parent / "models"
 TRAINED_ON = "trained_on"
-_DEFAULTS = {"fashion-small": "fashion-cnn"}
+_DEFAULTS = {"fashion-small": "fashion-cnn", "cifar10": "cifar10-dcti"}
 
 
 def names() -> list[str]:
@@ -64,19 +65,26 @@ def load(name: str, framework: str = "pytorch") -> Classifier:
     )
 
 
-def members(name: str, framework: str = "pytorch") -> Records:
-    """The records on which the model was trained, in the framework's layout."""
-    return _rows(name, "train", _trained_on(name), framework)
+def members(
+    name: str, framework: str = "pytorch", *, size: int | None = None, seed: int = 0
+) -> Records:
+    """The records on which the model was trained, or a sample, in the framework's layout."""
+    channels_first = framework_name(framework) == "pytorch"
+    return load_rows(card(name)["dataset"], "train", _trained_on(name), channels_first, size, seed)
 
 
-def non_members(name: str, framework: str = "pytorch") -> Records:
+def non_members(
+    name: str, framework: str = "pytorch", *, size: int | None = None, seed: int = 0
+) -> Records:
     """The training rows that the model did not see or, if it saw all, the test split."""
-    unseen = ~_trained_on(name)
-    return (
-        _rows(name, "train", unseen, framework)
-        if unseen.any()
-        else _rows(name, "test", slice(None), framework)
-    )
+    dataset, unseen = card(name)["dataset"], ~_trained_on(name)
+    split, mask = ("train", unseen) if unseen.any() else ("test", None)
+    return load_rows(dataset, split, mask, framework_name(framework) == "pytorch", size, seed)
+
+
+def references_file(name: str) -> Path:
+    """Where the answers of a model's references are, if it has any."""
+    return MODELS / f"{name}.references.safetensors"
 
 
 def restore(architecture: str, path: Path) -> nn.Sequential:
@@ -90,10 +98,5 @@ def restore(architecture: str, path: Path) -> nn.Sequential:
 
 
 def _trained_on(name: str) -> np.ndarray:
-    card(name)
     with safe_open(MODELS / f"{name}.safetensors", "np") as file:
         return np.asarray(file.get_tensor(TRAINED_ON))
-
-
-def _rows(name: str, split: str, rows: np.ndarray | slice, framework: str) -> Records:
-    return load_rows(card(name)["dataset"], split, rows, framework_name(framework) == "pytorch")

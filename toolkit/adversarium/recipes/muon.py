@@ -1,0 +1,94 @@
+"""Training a deep convolutional network in a few epochs.
+
+Convolutions take orthogonalised momentum steps (Muon: Jordan et al. 2024) at a fixed weight norm.
+PyTorch's own Muon takes only matrices and works in bfloat16, which many CPUs emulate slowly.
+"""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from tqdm import tqdm
+
+BATCH = 400
+CHUNK = 50  # a batch passes in chunks that fit the CPU cache
+FILTER_RATE = 0.14
+MOMENTUM = 0.6
+LABEL_SMOOTHING = 0.1
+MAX_SHIFT = 2
+
+
+def train(
+    net: nn.Module, x: Tensor, y: Tensor, *, epochs: int, seed: int, checkpoint: Path
+) -> None:
+    """Train `net` in place on flipped and shifted images, resuming from any `checkpoint`."""
+    net.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    filters = [p for p in net.parameters() if p.ndim == 4]
+    for weight in filters[1:]:
+        nn.init.dirac_(weight[: weight.shape[1]])  # starting near the identity speeds up deep nets
+    velocities = [torch.zeros_like(p) for p in filters]
+    rest = torch.optim.Adam([p for p in net.parameters() if p.ndim != 4], betas=(0.85, 0.99))
+    first_epoch = 0
+    if checkpoint.exists():
+        first_epoch, weights, velocities, moments = torch.load(checkpoint, weights_only=True)
+        net.load_state_dict(weights)
+        rest.load_state_dict(moments)
+
+    steps = len(x) // BATCH
+    flipped = torch.rand(len(x), generator=torch.Generator().manual_seed(seed)) < 0.5
+    for epoch in range(first_epoch, epochs):
+        rng = torch.Generator().manual_seed(seed + 1 + epoch)
+        batches = torch.randperm(len(x), generator=rng)[: steps * BATCH].view(steps, BATCH)
+        bar = tqdm(batches, desc=f"epoch {epoch + 1}/{epochs}", mininterval=30)
+        for step, batch in enumerate(bar):
+            net.zero_grad()
+            right = 0
+            for rows in batch.split(CHUNK):
+                # Alternating the flip shows both sides of each image in any two epochs.
+                logits = net(_augment(x[rows], flipped[rows] ^ bool(epoch % 2), rng))
+                loss = F.cross_entropy(logits, y[rows], label_smoothing=LABEL_SMOOTHING)
+                (loss * CHUNK / BATCH).backward()
+                right += int((logits.argmax(1) == y[rows]).sum())
+            remaining = 1 - (epoch * steps + step) / (epochs * steps)
+            rest.param_groups[0]["lr"] = 0.01 * remaining
+            rest.step()
+            for weight, velocity in zip(filters, velocities, strict=True):
+                _step_filter(weight, velocity, FILTER_RATE * remaining)
+            bar.set_postfix(accuracy=right / BATCH, refresh=False)
+        partial = checkpoint.with_suffix(".partial")
+        torch.save((epoch + 1, net.state_dict(), velocities, rest.state_dict()), partial)
+        partial.replace(checkpoint)
+    net.eval()
+
+
+def _augment(x: Tensor, flip: Tensor, rng: torch.Generator) -> Tensor:
+    x = torch.where(flip[:, None, None, None], x.flip(3), x)
+    height, width = x.shape[2:]
+    padded = F.pad(x, (MAX_SHIFT,) * 4, mode="reflect")
+    corners = torch.randint(2 * MAX_SHIFT + 1, (len(x), 2), generator=rng).tolist()
+    crops = [padded[i, :, a : a + height, b : b + width] for i, (a, b) in enumerate(corners)]
+    return torch.stack(crops).contiguous(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def _step_filter(weight: Tensor, velocity: Tensor, rate: float) -> None:
+    assert weight.grad is not None
+    velocity.mul_(MOMENTUM).add_(weight.grad)
+    direction = (weight.grad + MOMENTUM * velocity).reshape(len(weight), -1)
+    weight.mul_(len(weight) ** 0.5 / weight.norm())
+    weight.sub_(_orthogonalise(direction).view(weight.shape), alpha=rate)
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Three quintic Newton-Schulz steps, run on the small Gram matrix."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalise(matrix.T).T.contiguous()
+    matrix = matrix / (matrix.norm() + 1e-7)
+    gram = matrix @ matrix.T
+    total = identity = torch.eye(len(gram))
+    for _ in range(3):
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        total = factor @ total
+        gram = factor @ gram @ factor
+    return total @ matrix
