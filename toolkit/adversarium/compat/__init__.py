@@ -1,0 +1,1 @@
+"""Other tools' names and files, translated to ours."""
