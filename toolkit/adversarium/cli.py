@@ -40,7 +40,7 @@ def report(
     """Audit a model, and write report.html, report.json and report.ipynb.
 
     Set any parameter with -p NAME VALUE, as in -p eps 4/255: bounds, norm, eps, attacks, slice_by,
-    size, seed, framework, preprocessing, outputs, channels_first.
+    size, seed, references, framework, preprocessing, outputs, channels_first.
     """
     from adversarium.report.publishing import publish  # papermill and nbconvert are slow to import
 

@@ -2,5 +2,6 @@
 
 from adversarium.display.attack_widget import attack
 from adversarium.display.explore_widget import explore
+from adversarium.display.roc_widget import roc
 
-__all__ = ["attack", "explore"]
+__all__ = ["attack", "explore", "roc"]

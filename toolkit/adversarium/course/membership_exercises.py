@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adversarium.course.checking import compare, exercise
+from adversarium.course.checking import MistakeError, compare, exercise
 
 Answer = Callable[..., Any]
 
@@ -22,11 +22,11 @@ def rule_advantage(answer: Answer) -> None:
                 "That is the TPR alone. An attack that calls everyone a member would score 1: "
                 "subtract the FPR."
             ): tpr,
-            "The sign is flipped: the advantage is TPR minus FPR.": fpr - tpr,
             (
                 "Leave out the absolute value: an attack that does worse than chance has a "
                 "negative advantage."
             ): abs(tpr - fpr),
+            "The sign is flipped: the advantage is TPR minus FPR.": fpr - tpr,
             "That is the balanced accuracy, which is 0.5 + advantage / 2.": (1 + tpr - fpr) / 2,
             "You subtract counts, but the sets differ in size. Subtract rates.": members.sum()
             - others.sum(),
@@ -59,3 +59,129 @@ def any_false_alarm(answer: Answer) -> None:
             mistakes,
             "Not quite. What is the chance that one slice stays quiet? That all do?",
         )
+
+
+@exercise
+def balanced_accuracy(answer: Answer) -> None:
+    member = np.arange(25) < 20
+    guess = np.r_[np.arange(20) < 19, np.arange(5) < 4]
+    tpr, fpr = guess[member].mean(), guess[~member].mean()
+    mistakes = {
+        (
+            "That is plain accuracy, which the larger set dominates. Score each set by itself."
+        ): np.mean(guess == member),
+        "That is the accuracy on members only. Average it with that on non-members.": tpr,
+        "A non-member is guessed right when the guess is False.": (tpr + fpr) / 2,
+        "That is the advantage. Balanced accuracy is 0.5 for guessing.": tpr - fpr,
+    }
+    compare(
+        answer(guess, member),
+        (tpr + 1 - fpr) / 2,
+        mistakes,
+        "Not quite. Average the share of members guessed right with that of non-members.",
+    )
+
+
+@exercise
+def precision(answer: Answer) -> None:
+    tpr, fpr, prior = 0.6, 0.1, 0.02
+    mistakes = {
+        "That assumes that half of the candidates are members. Weight by the prior.": tpr
+        / (tpr + fpr),
+        "That is the share of all candidates who are rightly accused. Divide by all accused.": prior
+        * tpr,
+        "The FPR applies to non-members, whose share is 1 - prior.": prior
+        * tpr
+        / (prior * tpr + fpr),
+        "That is the share of members found, not the share of accusations that are right.": tpr,
+    }
+    compare(
+        answer(tpr, fpr, prior),
+        prior * tpr / (prior * tpr + (1 - prior) * fpr),
+        mistakes,
+        "Not quite. Of 1,000 candidates, how many members are accused? How many non-members?",
+    )
+
+
+@exercise
+def surprise(answer: Answer) -> None:
+    rng = np.random.default_rng(0)
+    observed, others, inside = (
+        rng.normal(size=5),
+        rng.normal(size=(4, 5)),
+        np.indices((4, 5)).sum(0) % 2 == 0,
+    )
+    right = observed - others.mean(0, where=~inside)
+    mistakes = {
+        "The sign is flipped: a member has higher log-odds than expected.": -right,
+        "You average over all references. Use only those that did not see the record.": observed
+        - others.mean(0),
+        "You average over the references that saw the record. Use the others.": observed
+        - others.mean(0, where=inside),
+        (
+            "You subtract one number from all records. Each needs its own: average over axis 0."
+        ): observed - others[~inside].mean(),
+        "You divide by all references. Only half of them count for each record.": observed
+        - (others * ~inside).mean(0),
+    }
+    compare(
+        answer(observed.copy(), others.copy(), inside.copy()),
+        right,
+        mistakes,
+        "Not quite. For each record, subtract the mean over the references that did not see it.",
+    )
+
+
+@exercise
+def threshold_for(answer: Answer) -> None:
+    scores = np.random.default_rng(0).exponential(size=1000) + 3
+    accused = float(np.mean(scores > float(answer(scores.copy(), 0.05))))
+    if accused > 0.9:
+        raise MistakeError(
+            f"That accuses {accused:.0%} of the non-members. High scores mean member, so take the "
+            "threshold from the top."
+        )
+    if abs(accused - 0.05) > 0.002:
+        raise MistakeError(
+            f"Asked for an FPR of 5%, your threshold accuses {accused:.1%} of the non-members."
+        )
+
+
+@exercise
+def clip_gradients(answer: Answer) -> None:
+    gradients, limit = np.array([[3.0, -4.0], [0.3, 0.4], [-12.0, 5.0]]), 2.0
+    norms = np.linalg.norm(gradients, axis=1, keepdims=True)
+    mistakes = {
+        (
+            "You clip each coordinate, which leaves the length above the limit. Scale whole rows."
+        ): gradients.clip(-limit, limit),
+        "You also stretch the short gradients. Leave those as they are.": gradients * limit / norms,
+        (
+            "You scale the batch as a whole, so one record can still dominate. Take each row's "
+            "norm."
+        ): gradients * limit / np.linalg.norm(gradients),
+        "You clip to length 1. Use the limit.": gradients / np.maximum(norms, 1),
+    }
+    compare(
+        answer(gradients.copy(), limit),
+        gradients * np.minimum(1, limit / norms),
+        mistakes,
+        "Not quite. Shrink each row that is longer than the limit to exactly that length.",
+    )
+
+
+@exercise
+def epsilon_from(answer: Answer) -> None:
+    tpr, fpr, delta = 0.2, 0.01, 0.02
+    mistakes = {
+        "That is e to the epsilon. Take the logarithm.": (tpr - delta) / fpr,
+        "You left out delta.": np.log(tpr / fpr),
+        "Delta is on the right-hand side: subtract it from the TPR.": np.log((tpr + delta) / fpr),
+        "Use the natural logarithm.": np.log10((tpr - delta) / fpr),
+    }
+    compare(
+        answer(tpr, fpr, delta),
+        np.log((tpr - delta) / fpr),
+        mistakes,
+        "Not quite. Solve tpr = exp(epsilon) * fpr + delta for epsilon.",
+    )

@@ -50,3 +50,8 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
             self.error = error
             sentence = str(error) if isinstance(error, InputError) else describe(error)
             self.view.value = f'<div role="alert" {ERROR_MARK}>{markup.paragraphs(sentence)}</div>'
+
+
+def plain_words(text: str) -> str:
+    """Users' text as a control's description, which ipywidgets 7 would render as HTML and TeX."""
+    return "".join(letter for letter in text if letter not in "<>&$\\")

@@ -8,8 +8,17 @@ from matplotlib.axes import Axes
 
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.records import as_records
-from adversarium.display.charts import require
-from adversarium.display.style import BLUE, RED, Plot, as_percent, shorten, show_image, styled
+from adversarium.display.style import (
+    BLUE,
+    RED,
+    Plot,
+    as_percent,
+    require,
+    shorten,
+    show_image,
+    styled,
+)
+from adversarium.membership import MembershipResult
 from adversarium.robustness import RobustnessResult
 
 _PER_ROW = 8
@@ -32,6 +41,24 @@ def images(records: Any, titles: Sequence[str] | None = None, *, n: int = 8) -> 
         show_image(axes, image, x.min(), x.max())
         axes.set_title(title, fontsize=9, loc="center")
     return figure
+
+
+def exposed(leak: MembershipResult, members: Any, attack: str | None = None, *, n: int = 8) -> Plot:
+    """The `n` members of whose membership an attack is surest, each with its risk."""
+    data = as_records(members, "members")
+    risks = require(leak, MembershipResult).risk(attack).query("member")
+    if len(data) != len(risks):
+        raise InputError(
+            f"members has {len(data):,} records, but {len(risks):,} were audited. Give the same "
+            "ones."
+        )
+    # By score: risk rises with it, but is estimated fold by fold and so is noisier.
+    top = risks.nlargest(whole_number("n", n, minimum=1), "score")
+    names = (shorten(leak.class_names[str(label)], 12) for label in top["label"])
+    titles = [
+        f"{name}\nrisk {min(risk, 0.99):.0%}" for name, risk in zip(names, top["risk"], strict=True)
+    ]
+    return images(data[top["record"]], titles, n=n)
 
 
 @styled

@@ -3,7 +3,7 @@
 import functools
 import io
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import numpy as np
@@ -11,11 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from adversarium.core.errors import InputError
+
 P = ParamSpec("P")
+Kind = TypeVar("Kind")
 
 # The Okabe-Ito colours, which stay apart for colour-blind readers.
 BLUE, RED, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#6B6B6B"
 COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED, "#000000")
+MARKERS = "osD^vPX"
 DASHES = ("-", "--", "-.", ":")
 _SETTINGS: Any = {
     "axes.spines.right": False,
@@ -54,6 +58,16 @@ def styled(draw: Callable[P, Plot]) -> Callable[P, Plot]:
             return draw(*args, **kwargs)
 
     return wrapper
+
+
+def require(result: object, kind: type[Kind]) -> Kind:
+    """`result`, if it is of the kind that a view shows."""
+    if not isinstance(result, kind):
+        raise InputError(
+            f"This view shows a {kind.__name__}, not a {type(result).__name__}. Pass an audit's "
+            "result."
+        )
+    return result
 
 
 def as_percent() -> FuncFormatter:

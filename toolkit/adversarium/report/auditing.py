@@ -18,10 +18,11 @@ from adversarium.core.slicing import Slicing, read_slicing
 from adversarium.core.specs import parse_spec
 from adversarium.core.subject import examine, numeric
 from adversarium.core.threat import Threat, check_eps, describe_eps
-from adversarium.membership import MembershipResult
+from adversarium.membership import MembershipResult, References, load_references
 from adversarium.report.models import adjusted, load_model
 from adversarium.report.settings import Settings
 from adversarium.robustness import RobustnessResult
+from adversarium.zoo.loading import references_file
 
 FORMAT_VERSION = 1
 ATTACKED_RECORDS = 1000
@@ -86,6 +87,7 @@ def run(settings: Settings) -> Report:
     for name, records in sets.items():
         classes.columns(records.y, name)
         read_slicing(Slicing(by=settings.slice_by or ()), records.attributes)
+    references = _references(settings)
     leak_attacks, fooling_attacks = _sort_attacks(settings, model)
     model, threat = _threat(settings, model, sets, fooling_attacks is not None, notes)
 
@@ -102,8 +104,10 @@ def run(settings: Settings) -> Report:
     by = settings.slice_by or ()
     leak = membership.audit(
         model,
-        *sets.values(),
+        sets["members"],
+        sets["non_members"],
         attacks=leak_attacks,
+        references=references,
         slicing=Slicing(by_class, True, by),
         seed=settings.seed,
     )
@@ -136,6 +140,14 @@ def _record_sets(settings: Settings) -> dict[str, Records]:
         )
     source = settings.model, settings.framework
     return {"members": zoo.members(*source), "non_members": zoo.non_members(*source)}
+
+
+def _references(settings: Settings) -> References | None:
+    """Those asked for or, when a zoo model is audited on its own records, any that ship with it."""
+    if settings.references is not None:
+        return load_references(settings.references)
+    ships = settings.members is None and references_file(settings.model).is_file()
+    return load_references(settings.model) if ships else None
 
 
 def _sort_attacks(

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from adversarium import plots
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS
 from adversarium.core.specs import parse_spec
 from adversarium.core.threat import describe_eps
-from adversarium.display import charts, pictures
 from adversarium.display.markup import figure, heading, paragraphs, result_table, table
+from adversarium.display.pictures import has_images
 from adversarium.membership import MembershipResult
 from adversarium.report.auditing import Report
 from adversarium.robustness import RobustnessResult
@@ -76,7 +77,7 @@ def _leakage(leak: MembershipResult) -> Iterator[str]:
         "attacker is sure of individuals, but it also rests on the fewest records and is the "
         "noisiest."
     )
-    yield figure(charts.roc(leak), "ROC curves of the membership attacks on log-log axes.")
+    yield figure(plots.roc(leak), "ROC curves of the membership attacks on log-log axes.")
     yield result_table(leak, leak.select(slices="all"), "attack")
     yield paragraphs(
         "TPR is the share of members identified, and FPR the share of non-members wrongly accused. "
@@ -88,10 +89,15 @@ def _leakage(leak: MembershipResult) -> Iterator[str]:
         "too few non-members for that FPR, or that too many scores tie, as they do for a "
         "yes-or-no guess."
     )
+    yield paragraphs(
+        "In terms of differential privacy, where a smaller epsilon is more private: "
+        f"{leak.epsilon()} This describes this one model and these records, and is no formal "
+        "audit of the training method."
+    )
     if len(rows := leak.select(leak.strongest)) > 1:
         yield heading("Leakage by group", 3)
         yield figure(
-            charts.slices(leak, naive=True), "The strongest attack's advantage in each slice."
+            plots.slices(leak, naive=True), "The strongest attack's advantage in each slice."
         )
         yield _folded("The numbers behind this chart", result_table(leak, rows, "slice"))
 
@@ -105,20 +111,20 @@ def _robustness(fooled: RobustnessResult, smallest: RobustnessResult) -> Iterato
         "chart shows how it falls as the attacker is allowed more; the dot is the figure in the "
         "findings."
     )
-    yield figure(charts.accuracy(smallest, mark=fooled), "Accuracy under attack against eps.")
+    yield figure(plots.accuracy(smallest, mark=fooled), "Accuracy under attack against eps.")
     yield result_table(fooled, fooled.select(slices="all"), "attack")
     if len(rows := fooled.select(fooled.strongest)) > 1:
         yield heading("Robustness by group", 3)
-        yield figure(charts.slices(fooled), "Robust accuracy in each slice.")
+        yield figure(plots.slices(fooled), "Robust accuracy in each slice.")
         yield _folded("The numbers behind this chart", result_table(fooled, rows, "slice"))
-    if pictures.has_images(fooled.clean) and rows["n_fooled"].iloc[0]:
+    if has_images(fooled.clean) and rows["n_fooled"].iloc[0]:
         yield heading("Examples", 3)
         yield paragraphs(
             "The first records that were fooled, with the model's answer and confidence. None is "
             "a training record."
         )
         yield figure(
-            pictures.examples(fooled), "Original images, the changes, and the attacked images."
+            plots.examples(fooled), "Original images, the changes, and the attacked images."
         )
 
 
@@ -149,6 +155,7 @@ def _method(report: Report) -> Iterator[str]:
         "Model": f"{settings.model} ({report.framework})",
         "Members": settings.members or "the zoo model's training records",
         "Non-members": settings.non_members or "records from the same data set that it never saw",
+        "Reference models": report.leak.n_references or "none",
         "Seed": settings.seed,
         "Versions": ", ".join(f"{name} {version}" for name, version in report.versions.items()),
     }

@@ -20,6 +20,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
     model: str = "fashion-cnn"
     members: str | None = None
     non_members: str | None = None
+    references: str | None = None
     framework: str = "pytorch"
     bounds: tuple[Any, Any] | None = None
     preprocessing: tuple[Any, Any] | None = None

@@ -1,0 +1,43 @@
+"""What a learner waits for."""
+
+import statistics
+import sys
+import tempfile
+
+from measuring import against, footprint, timed
+
+import adversarium as adv
+from adversarium.course import notebooks_folder
+from adversarium.datasets import cifar
+
+
+def widgets():
+    """the median redraw after a change of slices, on 5,000 + 5,000 records."""
+    name = "fashion-cnn"
+    leak = adv.membership.audit(
+        adv.zoo.load(name),
+        adv.zoo.members(name),
+        adv.zoo.non_members(name),
+        slicing=adv.Slicing(True, True),
+    )
+    box = adv.widgets.explore(leak).controls["by_correctness"]
+    seconds = statistics.median(
+        timed(lambda: setattr(box, "value", not box.value))[0] for _ in range(10)
+    )
+    print(f"{seconds:.2f} s", against(seconds <= 0.33, "about 0.3 s"))
+
+
+def notebooks():
+    """default parameters; time from a cold start, and the peak memory of all processes together."""
+    commands = {"adversarium report": ["adversarium", "report"]}
+    for path in sorted(notebooks_folder().glob("[0-9]*.ipynb")):
+        if not path.name.startswith("02") or cifar.local_copy():
+            commands[f"lesson {path.name[:2]}"] = ["papermill", str(path), "out.ipynb"]
+    for name, command in commands.items():
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, gigabytes = footprint([sys.executable, "-m", *command], cwd=folder)
+        limit = 2 if name == "lesson 02" else 1.5
+        print(
+            f"{name:<20} {seconds:3.0f} s, {gigabytes:.2f} GB",
+            against(seconds <= 66 and gigabytes <= limit, f"about a minute and {limit} GB"),
+        )

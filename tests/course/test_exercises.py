@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import torch
+
+import adversarium as adv
+from adversarium.course.checking import _CHECKS
+
+
+def step(model, x, y):
+    x = x.clone().requires_grad_()
+    return torch.autograd.grad(torch.nn.functional.cross_entropy(model(x), y), x)[0].sign()
+
+
+MISTAKES = [
+    ("rule_advantage", lambda a, b: a.mean(), "TPR alone"),
+    ("rule_advantage", lambda a, b: abs(a.mean() - b.mean()), "absolute value"),
+    ("any_false_alarm", lambda rate, n: rate * n, "Adding"),
+    ("any_false_alarm", lambda rate, n: (1 - rate) ** n, "no alarm at all"),
+    ("balanced_accuracy", lambda guess, member: np.mean(guess == member), "plain accuracy"),
+    ("balanced_accuracy", lambda guess, member: guess[member].mean(), "members only"),
+    ("precision", lambda tpr, fpr, prior: tpr / (tpr + fpr), "prior"),
+    ("precision", lambda tpr, fpr, prior: 0.5, "Not quite"),
+    ("threshold_for", lambda scores, fpr: np.quantile(scores, fpr), "from the top"),
+    ("threshold_for", lambda scores, fpr: scores.max(), "accuses 0.0%"),
+    ("surprise", lambda seen, others, inside: seen - others.mean(0), "all references"),
+    ("surprise", lambda seen, others, inside: seen - others, "shape"),
+    ("clip_gradients", lambda g, limit: g.clip(-limit, limit), "each coordinate"),
+    ("clip_gradients", lambda g, limit: limit * g / np.linalg.norm(g, axis=1)[:, None], "stretch"),
+    ("epsilon_from", lambda tpr, fpr, delta: np.log(tpr / fpr), "left out delta"),
+    ("epsilon_from", lambda tpr, fpr, delta: 1 / 0, "ZeroDivisionError"),
+    ("worst_margin", lambda margin, w, eps: margin - eps * w.sum(), "absolute values"),
+    ("worst_margin", lambda margin, w, eps: margin - eps * np.linalg.norm(w), "L2"),
+    ("fgsm", lambda model, x, y, eps: (x - eps * step(model, x, y)).clamp(0, 1), "Wrong sign"),
+    ("fgsm", lambda model, x, y, eps: x + eps * step(model, x, y), "Clamp"),
+]
+
+
+@pytest.mark.parametrize(("exercise", "answer", "message"), MISTAKES)
+def test_a_typical_mistake_is_named(exercise, answer, message):
+    feedback = adv.check(exercise, answer)
+    assert not feedback
+    assert message in feedback.message
+
+
+@pytest.mark.parametrize("exercise", _CHECKS)
+def test_a_stub_is_not_solved_yet(exercise):
+    assert "Not solved yet" in repr(adv.check(exercise, lambda *arguments: ...))

@@ -1,0 +1,71 @@
+"""`make test` runs this file on ipywidgets 8 and again on Colab's 7.7.1."""
+
+import pytest
+from driving import drive
+
+import adversarium as adv
+from adversarium.display.markup import result_table
+
+
+@pytest.mark.parametrize("name", ["leak", "fooled"])
+def test_explore(name, request):
+    result = request.getfixturevalue(name)
+    drive(adv.widgets.explore(result), {"adv": adv, "result": result})
+
+
+def test_hiding_a_slice_changes_no_row(leak):
+    panel = adv.widgets.explore(leak)
+    panel.controls["by_class"].value, panel.controls["by_correctness"].value = False, True
+    rows = leak.table[
+        (leak.table.attack == leak.strongest) & ~leak.table.slice.str.startswith("class")
+    ]
+    assert result_table(leak, rows, "slice") in panel.view.value
+
+
+def test_results_are_computed_once_when_chosen_and_errors_become_sentences(leak):
+    calls = []
+
+    def broken():
+        raise adv.InputError("TensorFlow is not installed.")
+
+    panel = adv.widgets.explore({"a": leak, "b": lambda: calls.append(1) or leak, "c": broken})
+    assert not calls
+    for key in "babc":
+        panel.controls["source"].value = key
+    assert calls == [1]
+    assert "TensorFlow is not installed.</p>" in panel.view.value
+    panel.controls["source"].value = "a"
+    assert panel.error is None
+
+
+def test_roc(leak):
+    results = {8: leak, 2: lambda: leak}
+    panel = adv.widgets.roc(results)
+    drive(panel, {"adv": adv, "result": results})
+    panel.controls["slice_name"].value = "incorrect"
+    assert "lacks members" in panel.view.value
+
+
+@pytest.mark.parametrize("norm", ["inf", "2"])
+def test_attack_offers_a_users_own_attack(cnn, others, norm):
+    adv.register.attack("darken")(lambda model, x, y, threat: threat.project(0 * x, x))
+    panel = adv.widgets.attack(cnn, others, norm=norm)
+    assert "darken" in panel.controls["attack"].options
+    drive(panel, {"adv": adv, "model": cnn, "records": others})
+    panel.controls["attack"].value, panel.controls["eps"].index = "pgd", 10
+    assert "Fooled: " in panel.view.value
+
+
+def test_users_text_stays_text(cnn, members, others):
+    nasty = r"<script>$\frac$"
+    sets = [
+        adv.Records(each.x, each.y, class_names=[nasty] * 10, attributes={nasty: [nasty] * 600})
+        for each in (members, others)
+    ]
+    leak = adv.membership.audit(cnn, *sets, ["loss"], slicing=adv.Slicing(by_class=True, by=nasty))
+    for panel in (adv.widgets.explore(leak), adv.widgets.attack(cnn, sets[1])):
+        assert panel.error is None
+        assert "&lt;script&gt;" in panel.view.value
+        assert "<script" not in panel.view.value + "".join(
+            each.description for each in panel.controls.values()
+        )
