@@ -17,6 +17,7 @@ from adversarium.core.classifier import Classifier
 
 MIN_RECORDS = 32  # below this, tuning takes longer than it saves
 _PROBE_RECORDS = 4
+_LARGE_BLOCK_BYTES = 31 * 2**20
 _ACTIVATION_BYTES = {"cpu": 2**22, "cuda": 2**28}  # a batch's largest layer: cache, or GPU memory
 
 
@@ -34,6 +35,9 @@ def tuned(model: Classifier, x: np.ndarray | pd.DataFrame) -> Classifier:
             expected = _answers(model, probe)
     except Exception:  # a model that can't be probed still works on the plain path
         return model
+    # glibc hands freed activations back to the system, and then faults them in again on each
+    # pass, until it has seen a larger block freed. This one is never touched, so it is free.
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     images = probe.ndim == 4
     for fold, channels_last in dict.fromkeys(
         [(True, images), (False, images), (True, False), (False, False)]
