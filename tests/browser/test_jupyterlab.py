@@ -17,7 +17,7 @@ from adversarium.display.panel import ERROR_MARK
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
-PATIENCE = 240_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
 
 
@@ -90,10 +90,12 @@ def test_run_all_and_use_each_control(lab, number):
     assert len(controls) >= 3
     for control in controls:
         before = view.text_content()
-        control.focus()
-        at_end = control.evaluate("e => e.options && e.selectedIndex == e.options.length - 1")
-        is_box = control.get_attribute("type") == "checkbox"
-        page.keyboard.press("Space" if is_box else "ArrowUp" if at_end else "ArrowDown")
+        if control.get_attribute("type") == "checkbox":
+            control.click()
+        elif control.get_attribute("role") == "slider":
+            control.locator("xpath=../..").click(position={"x": 2, "y": 2})
+        else:
+            control.select_option(index=int(control.evaluate("e => e.selectedIndex == 0")))
         expect(view).not_to_have_text(before, timeout=PATIENCE)
         expect(page.locator(f"[{ERROR_MARK}]")).to_have_count(0)
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)

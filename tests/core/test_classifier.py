@@ -10,6 +10,7 @@ from scipy import special
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
@@ -211,3 +212,56 @@ except adv.InputError as error:
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "TensorFlow is not installed" in run.stdout
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        lambda x: (x.softmax(1) + x.abs().softmax(1)) / 2,
+        lambda x: x.softmax(1) if x.min() >= 0 else x.exp() / x.exp().sum(1, keepdim=True),
+    ],
+)
+def test_the_first_batch_does_not_decide_how_later_ones_are_read(head):
+    model = adv.Classifier(Apply(head))
+    for x in (torch.tensor([[3.0, 0.0]]), torch.tensor([[-3.0, 0.0]])):
+        np.testing.assert_allclose(model.probabilities(x), head(x), atol=1e-6)
+
+
+def test_a_modules_own_train_method_is_used():
+    class Switch(nn.Module):
+        sign = -1
+
+        def train(self, mode=True):
+            self.sign = -1 if mode else 1
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.sign * x
+
+    net = nn.Sequential(LAYER, Switch())
+    np.testing.assert_allclose(adv.Classifier(net).logits(X), LOGITS, atol=1e-5)
+    assert net[1].sign == -1
+
+
+def test_scores_that_disagree_with_predict():
+    y = LOGITS.argmax(1)
+    pairwise = make_pipeline(SVC(decision_function_shape="ovo")).fit(X, y)
+    assert (adv.Classifier(pairwise).predict(X) == pairwise.predict(X)).all()
+    strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.1).fit(X, y == 0)
+    assert (
+        "outputs='labels'" in adv.membership.audit(strict, (X, y == 0), (X / 2, y == 0)).warnings[0]
+    )
+    assert (adv.Classifier(strict, outputs="labels").predict(X) == strict.predict(X)).all()
+
+
+def test_columns_are_matched_by_name_before_preprocessing():
+    table = pd.DataFrame(X).add_prefix("c")
+    estimator = LogisticRegression().fit(table, LOGITS.argmax(1))
+    model = adv.Classifier(estimator, preprocessing=(np.arange(12) / 12, 1))
+    np.testing.assert_allclose(model.logits(table.iloc[:, ::-1]), model.logits(table))
+
+
+def test_class_names_in_another_order_do_not_rename_text_labels():
+    data = adv.Records(X, np.resize(["sick", "healthy"], 40), class_names=["sick", "healthy"])
+    leak = adv.membership.audit(LogisticRegression().fit(data.x, data.y), data, data)
+    assert leak.class_names == {"sick": "sick", "healthy": "healthy"}

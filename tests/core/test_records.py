@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import ConcatDataset, DataLoader, SubsetRandomSampler, TensorDataset
 from toys import uniform
 
 import adversarium as adv
@@ -31,6 +31,8 @@ TENSORS = TensorDataset(torch.from_numpy(X), torch.from_numpy(Y))
         TENSORS,
         DataLoader(TENSORS, batch_size=4),
         DataLoader(TENSORS, batch_size=None),
+        DataLoader(TENSORS, batch_size=4, shuffle=True, drop_last=True),
+        DataLoader(ConcatDataset([TENSORS] * 2), 4, sampler=SubsetRandomSampler(range(9))),
     ],
 )
 def test_every_form_gives_the_same_records(data):

@@ -61,7 +61,13 @@ def test_a_wrong_layout_is_named(members):
 
 @pytest.mark.parametrize("one_hot", [False, True])
 @pytest.mark.parametrize(
-    "batch", [lambda d: d, lambda d: d.batch(7), lambda d: d.batch(8, drop_remainder=True)]
+    "batch",
+    [
+        lambda d: d,
+        lambda d: d.batch(7),
+        lambda d: d.batch(1, drop_remainder=True),
+        lambda d: d.batch(8, drop_remainder=True),
+    ],
 )
 def test_tf_data(batch, one_hot):
     y = np.arange(40) % 3
@@ -89,3 +95,12 @@ def test_triton_comes_first_and_gpu_memory_grows(monkeypatch):
     )
     frameworks.import_tensorflow()
     assert (imported, grown) == (["triton", "tensorflow"], [("card", True)])
+
+
+def test_an_integer_input_has_no_gradients(keras):
+    layers = [
+        keras.Input((12,), dtype="uint8"),
+        keras.layers.Rescaling(1 / 255),
+        keras.layers.Dense(3),
+    ]
+    assert adv.Classifier(keras.Sequential(layers)).access == "scores"

@@ -98,3 +98,10 @@ def test_saved_labels_and_single_columns(leak, cnn, members, others):
         audit_predictions(sure, unsure)
     with pytest.raises(adv.InputError, match="needs reference models"):
         audit_predictions(sure, unsure, ["rmia"])
+
+
+def test_saved_predictions_are_recognised_from_all_rows():
+    y = np.arange(1000) % 2
+    unsure = np.where(np.arange(1000) == 1, 0.7, y)
+    assert "loss" in audit_predictions((1.0 * y, y), (unsure, y)).attacks
+    assert len(audit_predictions((y, y), (np.where(unsure == 0.7, 2, y), y)).class_names) == 3

@@ -252,3 +252,11 @@ def test_an_own_attack_gets_references_in_its_records_order(cnn, members, others
     assert leak.table.auc[0] == pytest.approx(
         roc_auc_score(np.arange(1200) < 600, scores(leak, "lira(offline=True)")), abs=1e-4
     )
+
+
+def test_a_returned_target_is_not_kept_in_the_checkpoint(tmp_path):
+    target = forest(INSIDE.x, INSIDE.y, 0)
+    with pytest.raises(adv.InputError, match="No reference was finished"):
+        train_references(lambda x, y, seed: target, INSIDE, OUTSIDE, checkpoint=tmp_path / "r")
+    found = train_references(forest, INSIDE, OUTSIDE, n=2, checkpoint=tmp_path / "r")
+    assert audit(target, INSIDE, OUTSIDE, references=found).n_references == 2

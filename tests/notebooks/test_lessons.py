@@ -18,9 +18,9 @@ CLAIMS = {
         assert set(leak.select("rule", "correctness").verdict) == {"not applicable"}
         worst = leak.select("rule", "class").nlargest(1, "advantage")
         assert worst.slice.item() in ("class=2", "class=4", "class=6")
-        assert sham.verdict != "leak"
-        assert classes.advantage_naive.mean() > abs(classes.advantage.mean()) + 0.1
-        assert (classes.advantage_naive > leak.select("loss", "all").advantage.item()).sum() >= 3
+        assert sum(sham.verdict == "leak" for sham in shams) <= 1
+        assert abs(classes.advantage.mean()) < 0.06
+        assert classes.advantage_naive.mean() > leak.select("loss", "all").advantage.item()
     """,
     "02": """
         assert leaks["pytorch"].table.verdict.equals(leaks["tensorflow"].table.verdict)

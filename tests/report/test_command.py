@@ -69,7 +69,7 @@ def test_the_default_report_from_a_built_wheel(tmp_path, monkeypatch):
     assert content["robustness"]["threat"]["eps"] == 4 / 255
     assert "random 300 of the 5,000 members" in html
     assert html.index("Findings") < html.index("<img") < html.index("Versions")
-    assert html.count('<img src="data:image/png') == 5
+    assert html.count('src="data:image/png') == 5
     assert not re.search(r"<script|<link|https?://|<pre|import ", re.sub('base64,[^"]*', "", html))
 
 

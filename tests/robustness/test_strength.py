@@ -130,3 +130,17 @@ def test_an_audit_works_where_gradients_are_switched_off(cnn, others, fooled, mo
     with mode():
         quiet = adv.robustness.audit(cnn, others[:80], fooled.threat, fooled.attacks)
     assert quiet.records.equals(fooled.records)
+
+
+@NORMS
+def test_one_huge_feature_does_not_stop_the_search_early(norm, dual, eps):
+    layer = linear(classes=2)
+    layer.bias.data += layer.weight.data[:, 0] / 2
+    layer.weight.data[:, 0] = 0
+    x, _ = own_labels(layer, 50, 12)
+    x[:, 0] *= 1e5
+    y = adv.Classifier(layer).predict(x)
+    result = adv.robustness.audit(adv.Classifier(layer, FREE), (x, y), adv.Threat(norm), ["fgsm"])
+    np.testing.assert_allclose(
+        result.records.distance, boundary_distances(layer, x, y, dual).min(1), rtol=0.15
+    )

@@ -69,7 +69,7 @@ class Classifier:
                 model, preprocessing = art.unwrap(model)
         self.model = model
         self.name = name or getattr(model, "__name__", type(model).__name__)
-        self._backend = backend_for(model, unsquash=outputs not in ("logits", "labels"))
+        self._backend = backend_for(model, outputs)
         self._space = InputSpace(
             read_pair("bounds", bounds),
             read_pair("preprocessing", preprocessing),
@@ -84,7 +84,9 @@ class Classifier:
         self.n_classes = (
             None if n_classes is None else whole_number("n_classes", n_classes, minimum=2)
         )
-        self._required_shape = tuple(input_shape) if input_shape else self._backend.input_shape
+        self._required_shape = (
+            tuple(np.ravel(input_shape).tolist()) if input_shape else self._backend.input_shape
+        )
         self.input_shape = self._required_shape
         chosen = pick_device(device)
         self.device = chosen if self.framework == "pytorch" else torch.device("cpu")
@@ -180,7 +182,7 @@ class Classifier:
         if isinstance(x, pd.DataFrame):
             if self._backend.takes_frames and self._space.preprocessing is None:
                 return output_kinds.as_columns(self._backend(x), len(x))
-            x = to_tensor(x.to_numpy(float))
+            x = to_tensor(self._backend.arrange(x).to_numpy(float))
         return output_kinds.as_columns(self._backend(self._space.normalise(x)), len(x)).to(x.device)
 
     def _raw_in_batches(self, x: np.ndarray | pd.DataFrame) -> Tensor:

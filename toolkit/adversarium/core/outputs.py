@@ -60,7 +60,8 @@ def to_logits(raw: Tensor, kind: str, n_classes: int | None) -> Tensor:
             raise InputError("model returns only labels. Pass n_classes= to Classifier.")
         if bool(((raw < 0) | (raw >= n_classes) | (raw != raw.round())).any()):
             raise InputError(
-                f"model returned labels outside 0 to {n_classes - 1}. Check n_classes=."
+                f"model returned labels outside 0 to {n_classes - 1}. Check n_classes= and "
+                "outputs=."
             )
         raw, kind = raw == torch.arange(n_classes, device=raw.device), "probabilities"
     raw = raw if raw.is_floating_point() else raw.float()

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+import torch
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    WeightedRandomSampler,
+)
 
 from adversarium.core.arrays import to_numpy
 from adversarium.core.errors import InputError, whole_number
@@ -63,6 +70,13 @@ class Records:
         return (
             f"Records({len(self)} of shape {self.x.shape[1:]}, attributes={list(self.attributes)})"
         )
+
+
+def joined(parts: list[Any]) -> np.ndarray | pd.DataFrame:
+    """Several sets' inputs, one after the other."""
+    if all(isinstance(part, pd.DataFrame) for part in parts):
+        return pd.DataFrame(pd.concat(parts, ignore_index=True))
+    return np.concatenate(parts)
 
 
 def sampled_rows(total: int, size: int, seed: int) -> np.ndarray:
@@ -169,7 +183,7 @@ def _read_attributes(
 
 def _drain(data: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(data, DataLoader):
-        items, batched = iter(data), data.batch_sampler is not None
+        items, batched = iter(_in_order(data)), data.batch_sampler is not None
     elif isinstance(data, Dataset):
         iterable = isinstance(data, IterableDataset)
         items = iter(data) if iterable else (data[i] for i in range(len(data)))  # type: ignore[assignment, arg-type]
@@ -194,6 +208,23 @@ def _drain(data: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(xs), np.concatenate(ys)
 
 
+def _in_order(loader: DataLoader[Any]) -> DataLoader[Any]:
+    """A loader without its shuffling or dropped batch, so that positions mean something."""
+    if loader.batch_size is None or isinstance(loader.dataset, IterableDataset):
+        return loader
+    if isinstance(loader.sampler, RandomSampler | WeightedRandomSampler):
+        rows = None
+    else:
+        rows = sorted(loader.sampler)
+    return DataLoader(
+        loader.dataset,
+        loader.batch_size,
+        sampler=rows,
+        collate_fn=loader.collate_fn,
+        generator=torch.Generator(),
+    )
+
+
 def _is_batched(spec: Any) -> bool:
     if (
         not isinstance(spec, tuple)
@@ -202,4 +233,7 @@ def _is_batched(spec: Any) -> bool:
     ):
         raise InputError("the data set must yield (x, y), each a tensor.")
     x, y = spec[0].shape, spec[1].shape
-    return bool(y.rank and x.rank != 1 and (y[0] is None or (y[0] == x[0] and y[0] > 1)))
+    # A lone label beside one grey image (1, h, w) is no batch; beside (1, d) or (1, h, w, c) it is.
+    return bool(
+        y.rank and x.rank != 1 and (y[0] is None or (y[0] == x[0] and (y[0] > 1 or x.rank != 3)))
+    )

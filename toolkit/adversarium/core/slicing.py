@@ -29,7 +29,7 @@ class Slicing:
     by: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        names = [self.by] if isinstance(self.by, str) else self.by
+        names = [self.by] if isinstance(self.by, str) else () if self.by is None else self.by
         object.__setattr__(self, "by", tuple(dict.fromkeys(names)))
         if self.by_class and "class" in self.by:
             raise InputError(

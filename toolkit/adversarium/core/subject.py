@@ -9,7 +9,7 @@ import pandas as pd
 
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
-from adversarium.core.records import Records, read_labels
+from adversarium.core.records import Records, joined, read_labels
 
 _SAMPLE = 64
 
@@ -48,26 +48,32 @@ class Classes:
         return dict(zip(map(str, self.labels), self.names, strict=True))
 
 
-def examine(model: Any, **record_sets: Records) -> tuple[Classifier, Classes]:
-    """A `Classifier` for one audit that has answered on a few of the records, and its classes."""
+def examine(
+    model: Any, sample: int = _SAMPLE, /, **record_sets: Records
+) -> tuple[Classifier, Classes]:
+    """A `Classifier` for one audit that has answered on a sample of each set, and its classes."""
     classifier = copy.copy(model) if isinstance(model, Classifier) else Classifier(model)
     same_shape(**record_sets)
-    first = next(iter(record_sets.values()))
     for name, records in record_sets.items():
         if classifier.bounds is not None:
             classifier._space.box(numeric(records, name), name)
     given_names = next((r.class_names for r in record_sets.values() if r.class_names), None)
     names = given_names or classifier.class_names
-    spread = np.unique(np.linspace(0, len(first) - 1, _SAMPLE).astype(int))
+    parts = [
+        each[np.unique(np.linspace(0, len(each) - 1, min(sample, len(each))).astype(int))].x
+        for each in record_sets.values()
+    ]
     integer_labels = [int(r.y.max()) for r in record_sets.values() if r.y.dtype.kind == "i"]
     fewest_classes = len(names) if names else max([1, *integer_labels]) + 1
-    n_classes = classifier._logits(first[spread].x, fewest_classes).shape[1]
+    n_classes = classifier._logits(joined(parts), fewest_classes).shape[1]
     if names and len(names) != n_classes:
         raise InputError(
             f"class_names has {len(names)} names, but the model has {n_classes} classes."
         )
     own = classifier._backend.classes
     labels = np.arange(n_classes) if own is None else read_labels(own, "model.classes_")
+    if names and sorted(names) == sorted(map(str, labels)):  # the labels themselves, in any order
+        names = None
     return classifier, Classes(labels, names or [str(label) for label in labels])
 
 

@@ -33,6 +33,7 @@ def images(records: Any, titles: Sequence[str] | None = None, *, n: int = 8) -> 
     if titles is None:
         named = data.class_names is not None and data.y.dtype.kind == "i"
         titles = [shorten(data.class_names[label] if named else str(label), 12) for label in data.y]  # type: ignore[index]
+    titles = [str(title) for title in titles]
     lines = max(title.count("\n") for title in titles) + 1
     rows, columns = -(-len(x) // _PER_ROW), min(len(x), _PER_ROW)
     figure = Plot(figsize=(1.05 * columns, (1.05 + 0.18 * lines) * rows), layout="constrained")
@@ -51,6 +52,13 @@ def exposed(leak: MembershipResult, members: Any, attack: str | None = None, *, 
         raise InputError(
             f"members has {len(data):,} records, but {len(risks):,} were audited. Give the same "
             "ones."
+        )
+    if (
+        data.y.dtype.kind == np.asarray(risks["label"].tolist()).dtype.kind
+        and (data.y != risks["label"]).any()
+    ):
+        raise InputError(
+            "members has other labels than those audited. Give the same ones, in the same order."
         )
     # By score: risk rises with it, but is estimated fold by fold and so is noisier.
     top = risks.nlargest(whole_number("n", n, minimum=1), "score")

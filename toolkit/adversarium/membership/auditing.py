@@ -111,7 +111,11 @@ def _audit(
     attributes = _shared_attributes(inside, outside)
     slicing = read_slicing(slicing, attributes)
     with seeded(seed):
-        classifier, classes = examine(model, **sets)
+        classifier, classes = (
+            examine(model, **sets)
+            if has_inputs
+            else examine(model, len(inside) + len(outside), **sets)
+        )
         y = np.concatenate([classes.columns(records.y, name) for name, records in sets.items()])
         if attacks is None:
             chosen = [attack for attack in chosen if attack.runs_with(classifier.access)]
@@ -125,6 +129,7 @@ def _audit(
 
     member, predictions = np.arange(len(y)) < len(inside), logits.argmax(1)
     warnings = [
+        *classifier._backend.caveats,
         *chance_warnings(y[member], predictions[member], "members"),
         *(confounds.overlap_warnings(*keys.values()) if has_inputs else []),
         *confounds.shift_warnings(inside, outside, seed, inputs=has_inputs),

@@ -72,8 +72,8 @@ def recipe_warnings(
             raise InputError(
                 f"Reference {number} answers exactly as the audited model, so it is that model "
                 "itself. "
-                "The training function must build and train a new one, and leave the audited one "
-                "alone."
+                "Start again without the checkpoint. The training function must build and train "
+                "a new one, and leave the audited one alone."
             )
     right, inside = matched.whole.rivals[:, :, 0][:, matched.rows] < 0, matched.inside
     for name, side, seen in (("seen", member, inside), ("unseen", ~member, ~inside)):

@@ -51,6 +51,9 @@ class References:
         """The first `n` models."""
         if even_count(n) > len(self):
             raise InputError(f"n is {n}, but there are only {len(self)} references. Train more.")
+        return self._without_from(int(n))
+
+    def _without_from(self, n: int) -> "References":
         return replace(
             self, inside=self.inside[:n], log_odds=self.log_odds[:n], rivals=self.rivals[:n]
         )

@@ -137,5 +137,5 @@ class MembershipResult(Result):
 
 
 def _check_share(argument: str, value: float) -> None:
-    if not (isinstance(value, int | float) and 0 < value < 1):
+    if not (isinstance(value, int | float | np.floating) and 0 < value < 1):
         raise InputError(f"{argument} is {value!r}. Give a number between 0 and 1, such as 0.01.")

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from adversarium.core.errors import InputError, describe, whole_number
 from adversarium.core.frameworks import seeded
 from adversarium.core.progress import progress_bar
-from adversarium.core.records import Records, as_records
+from adversarium.core.records import Records, as_records, joined
 from adversarium.core.subject import examine, same_shape
 from adversarium.core.tuning import tuned
 from adversarium.membership import features
@@ -20,6 +19,14 @@ from adversarium.membership.fingerprints import fingerprints
 from adversarium.membership.references import References, even_count, load_references
 
 Trainer = Callable[[Any, np.ndarray, int], Any]
+
+
+class _RepeatedError(InputError):
+    """A model answers as the reference numbered `earlier` does, so neither can be trusted."""
+
+    def __init__(self, earlier: int, message: str) -> None:
+        super().__init__(message)
+        self.earlier = earlier
 
 
 def train_references(
@@ -64,6 +71,8 @@ def train_references(
             try:
                 done = _with_model(done, train, half, unique, inside)
             except BaseException as error:
+                if isinstance(error, _RepeatedError):
+                    done = done._without_from(error.earlier)
                 kept = _keep(done, checkpoint)
                 if not isinstance(error, Exception):
                     error.add_note(kept)
@@ -80,12 +89,7 @@ def train_references(
 
 def _pooled(members: Records, non_members: Records) -> Records:
     same_shape(members=members, non_members=non_members)
-    parts = [members.x, non_members.x]
-    x = (
-        pd.concat(parts, ignore_index=True)
-        if all(isinstance(part, pd.DataFrame) for part in parts)
-        else np.concatenate(parts)
-    )
+    x = joined([members.x, non_members.x])
     return Records(x, np.concatenate([members.y, non_members.y]), class_names=members.class_names)
 
 
@@ -146,11 +150,13 @@ def _with_model(
         raise InputError(
             f"its model has {logits.shape[1]} classes, and the earlier ones {done.n_classes}."
         )
-    if any(features.same_answers(log_odds, earlier) for earlier in done.log_odds):
-        raise InputError(
-            "its model answers exactly as an earlier one, so it may be the audited model itself. "
-            "It must train a new model on the x and y that it is given."
-        )
+    for number, earlier in enumerate(done.log_odds):
+        if features.same_answers(log_odds, earlier):
+            raise _RepeatedError(
+                number,
+                "its model answers exactly as an earlier one, so it may be the audited model "
+                "itself. It must train a new model on the x and y that it is given.",
+            )
     return replace(
         done,
         classes=y.astype(np.int32),
@@ -163,11 +169,12 @@ def _with_model(
 
 def _keep(done: References, checkpoint: str | Path | None) -> str:
     """Make sure that the finished models are on disk, and say how to go on from them."""
+    if checkpoint is None and len(done):
+        checkpoint = Path(tempfile.mkdtemp(prefix="adversarium-")) / "references.safetensors"
+    if checkpoint is not None:
+        done.save(checkpoint)
     if not len(done):
         return "No reference was finished."
-    if checkpoint is None:
-        checkpoint = Path(tempfile.mkdtemp(prefix="adversarium-")) / "references.safetensors"
-        done.save(checkpoint)
     return (
         f"The {len(done)} finished are kept: call again with checkpoint={str(checkpoint)!r} to "
         "resume."

@@ -81,7 +81,11 @@ def audit(
     return RobustnessResult(
         records=rows,
         table=build_table(rows, attack_names, slicing, threat.eps),
-        warnings=[*chance_warnings(y, predictions, "records"), *_warnings(rows, arena.judge)],
+        warnings=[
+            *classifier._backend.caveats,
+            *chance_warnings(y, predictions, "records"),
+            *_warnings(rows, arena.judge),
+        ],
         model_name=classifier.name,
         attacks=attack_names,
         slicing=slicing,

@@ -56,9 +56,16 @@ class RobustnessResult(Result):
         """The share of all records that are right and have no known example within `eps`."""
         return float(self.curve([eps])["robust_accuracy"].iloc[0])
 
-    def curve(self, eps: Iterable[float], attack: str | None = None) -> pd.DataFrame:
+    def curve(self, eps: float | Iterable[float], attack: str | None = None) -> pd.DataFrame:
         """Robust accuracy at each `eps` with its 95% interval, for one attack or the worst case."""
-        radii = np.array([read_eps(each) for each in eps])
+        radii = np.array(
+            [
+                read_eps(each)
+                for each in (
+                    eps if isinstance(eps, Iterable) and not isinstance(eps, str) else [eps]
+                )
+            ]
+        )
         limit = self.threat.eps
         if limit is not None and (radii > limit).any():
             raise InputError(

@@ -13,7 +13,7 @@ from adversarium.core.threat import BoundThreat
 Proposer = Callable[[Oracle, Tensor, Tensor, BoundThreat], Tensor]
 
 RATIO = 2 ** (-1 / 8)  # from one eps to the next, so distances are good to about 10%
-RUNGS = 8 * 20
+RUNGS = 8 * 80  # far below rounding, where every record holds
 BLIND_RUNGS = range(0, 8 * 10, 8)  # where records without any example yet are tried
 BISECTIONS = 7
 
@@ -34,6 +34,8 @@ def smallest_examples(
         eps = widest * RATIO**rung
         due = ~stopped & (model.remaining > 0) & (distance * RATIO**0.5 > eps)
         rows = torch.nonzero(due if rung in BLIND_RUNGS else due & distance.isfinite())[:, 0]
+        if rung > BLIND_RUNGS[-1] and (stopped | distance.isinf()).all():
+            break
         if not len(rows):
             continue
         stopped[rows] = distance[rows].isfinite()

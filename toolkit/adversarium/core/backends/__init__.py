@@ -12,8 +12,9 @@ from adversarium.core.errors import InputError
 from adversarium.core.frameworks import comes_from
 
 
-def backend_for(model: Any, *, unsquash: bool) -> Backend:
-    """The adapter for `model`. With `unsquash`, it looks behind a final softmax or sigmoid."""
+def backend_for(model: Any, outputs: str | None) -> Backend:
+    """The adapter for `model`, given the kind of its outputs if the user named it."""
+    unsquash = outputs not in ("logits", "labels")
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Pass a trained instance of it.")
     if isinstance(model, nn.Module):
@@ -23,7 +24,7 @@ def backend_for(model: Any, *, unsquash: bool) -> Backend:
     if comes_from(model, "keras", "tf_keras", "tensorflow") and callable(model):
         return TensorFlowBackend(model, unsquash=unsquash)
     if hasattr(model, "predict") or hasattr(model, "predict_proba"):
-        return ScikitBackend(model)
+        return ScikitBackend(model, labels_only=outputs == "labels")
     if callable(model):
         return FunctionBackend(model)
     hint = " Load a state dict into its module first." if isinstance(model, dict) else ""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -23,6 +24,11 @@ class Backend(ABC):
     classes: np.ndarray | None = None  # the label of each output column, if not 0, 1, ...
     outputs: str | None = None  # what the model's structure shows, known after a call
     unsquashed = False  # whether it returns what went into the model's final softmax or sigmoid
+    caveats: tuple[str, ...] = ()  # warnings for any audit of this model
+
+    def arrange(self, x: pd.DataFrame) -> pd.DataFrame:
+        """The columns that the model takes, in its order."""
+        return x
 
     @abstractmethod
     def __call__(self, x: Any) -> Tensor:

@@ -11,6 +11,8 @@ from adversarium.core.arrays import to_numpy, to_tensor
 from adversarium.core.backends.base import Backend, Bridge, main_output
 from adversarium.core.errors import InputError
 
+_CHECKED_ROWS = 1000
+
 
 class FunctionBackend(Backend):
     framework = "function"
@@ -35,7 +37,7 @@ class ScikitBackend(Backend):
     framework = "scikit-learn"
     takes_frames = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, *, labels_only: bool) -> None:
         if not hasattr(estimator, "classes_"):
             raise InputError(
                 f"model is a {type(estimator).__name__} without classes_. Pass a fitted classifier."
@@ -46,10 +48,14 @@ class ScikitBackend(Backend):
         if hasattr(estimator, "n_features_in_"):
             self.input_shape = (estimator.n_features_in_,)
         # One score a pair of classes can't be read as one score a class.
-        pairwise = getattr(estimator, "decision_function_shape", None) == "ovo"
-        if hasattr(estimator, "predict_proba"):
+        settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+        pairwise = any(
+            name.endswith("function_shape") and value == "ovo" for name, value in settings.items()
+        )
+        self._unchecked = _CHECKED_ROWS if hasattr(estimator, "predict") else 0
+        if hasattr(estimator, "predict_proba") and not labels_only:
             self.outputs, self._answer = "probabilities", estimator.predict_proba
-        elif hasattr(estimator, "decision_function") and not pairwise:
+        elif hasattr(estimator, "decision_function") and not (pairwise or labels_only):
             self.outputs, self._answer = "logits", estimator.decision_function
         else:
             positions = pd.Index(self.classes).get_indexer
@@ -59,11 +65,28 @@ class ScikitBackend(Backend):
         if isinstance(x, Tensor):
             rows = to_numpy(x, "x").copy()
             table = pd.DataFrame(rows, columns=self._columns) if self._columns else rows
-        elif missing := [name for name in self._columns if name not in x.columns]:
-            raise InputError(f"x lacks the columns {missing}, on which the model was fitted.")
         else:
-            table = x[self._columns].copy() if self._columns else x.to_numpy(copy=True)
-        return to_tensor(np.asarray(self._answer(table)))
+            table = self.arrange(x).copy() if self._columns else x.to_numpy(copy=True)
+        answers = np.asarray(self._answer(table))
+        if self._unchecked > 0 and self.outputs != "labels":
+            self._compare_with_predict(table[: self._unchecked], answers[: self._unchecked])
+        return to_tensor(answers)
+
+    def arrange(self, x: pd.DataFrame) -> pd.DataFrame:
+        if missing := [name for name in self._columns if name not in x.columns]:
+            raise InputError(f"x lacks the columns {missing}, on which the model was fitted.")
+        return x[self._columns] if self._columns else x
+
+    def _compare_with_predict(self, table: Any, scores: np.ndarray) -> None:
+        assert self.classes is not None
+        self._unchecked -= len(scores)
+        highest = self.classes[scores.argmax(1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        if (self._estimator.predict(table) != highest).any():
+            self.caveats = (
+                "The model's own predict sometimes differs from its highest score, as with a "
+                "tuned threshold. This audit goes by the highest score; to audit predict itself, "
+                "use Classifier(model, outputs='labels').",
+            )
 
 
 class ArtBackend(Backend):

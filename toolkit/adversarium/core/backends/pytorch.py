@@ -33,6 +33,8 @@ class TorchBackend(Backend):
         logits = seen.logits_behind(output)
         if logits is not None or seen.is_linear(output):
             self.outputs = "logits"
+        if logits is None and self.unsquashed:  # this batch took another path through the model
+            return output.logit() if output[0].numel() == 1 else output.log()
         # Watching costs time, so it stops where it has no use.
         self._watch = self.unsquashed = logits is not None
         return output if logits is None else logits
@@ -59,14 +61,16 @@ class TorchBackend(Backend):
 @contextlib.contextmanager
 def evaluation_mode(module: nn.Module) -> Iterator[None]:
     """Put each layer in evaluation mode, and afterwards back in the mode it had."""
-    training = [layer for layer in module.modules() if getattr(layer, "training", False)]
-    for layer in training:
-        layer.training = False
+    modes = [(layer, layer.training) for layer in module.modules() if hasattr(layer, "training")]
+    if any(training for _, training in modes):
+        with contextlib.suppress(NotImplementedError):  # an exported module has one mode only
+            module.eval()
     try:
         yield
     finally:
-        for layer in training:
-            layer.training = True
+        for layer, training in modes:  # parents first, since they also set their children
+            if layer.training != training:
+                layer.train(training)
 
 
 class _LastLayers(TorchFunctionMode):
@@ -78,22 +82,26 @@ class _LastLayers(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._squashed: Tensor | None = None
+        self._squashed: tuple[Tensor, Tensor] | None = None  # what went in, and what came out
         self._linear: Tensor | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
         if name in ("softmax", "sigmoid", "log_sigmoid") and args:
-            self._squashed = args[0]
+            self._squashed = args[0], result
         elif name == "linear":
             self._linear = result
         return result
 
     def logits_behind(self, output: Tensor) -> Tensor | None:
-        if self._squashed is None or self._squashed.numel() != output.numel():
+        if self._squashed is None:
             return None
-        logits = self._squashed.reshape(output.shape)
+        logits, result = self._squashed
+        # The very tensor, not one that equals it by chance, as an ensemble's mean can.
+        if result.data_ptr() != output.data_ptr() or logits.numel() != output.numel():
+            return None
+        logits = logits.reshape(output.shape)
         if output.ndim == 2 and output.shape[1] > 1:
             squashed = [logits.softmax(1)]
         else:

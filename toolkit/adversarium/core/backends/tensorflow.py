@@ -29,6 +29,7 @@ class TensorFlowBackend(Backend):
         inputs = getattr(model, "inputs", None) or getattr(model, "input_signature", None)
         if inputs:
             self._dtype = self._tf.as_dtype(inputs[0].dtype)
+            self.differentiable = self._dtype.is_floating
             shape = tuple(inputs[0].shape)[1:]
             self.input_shape = None if None in shape else shape
 
