@@ -118,7 +118,7 @@ def test_a_forest_on_a_table_takes_a_label_attack_but_no_gradient_attack():
     assert fooled.any()
     assert (model.predict(result.examples)[fooled] != Y[fooled] + 5).all()
     with pytest.raises(adv.InputError, match="'pgd' needs gradients"):
-        adv.robustness.audit(model, (table, Y + 5), THREAT)
+        adv.robustness.audit(model, (table, Y + 5), THREAT, ["pgd"])
 
 
 def test_attacks_see_channels_first():
@@ -207,3 +207,8 @@ def test_bad_input(change, message):
 def test_bad_threats(arguments):
     with pytest.raises(adv.InputError, match=r"^(norm|eps|queries)"):
         adv.Threat(*arguments)
+
+
+def test_zero_gradients_get_a_warning():
+    rounded = adv.Classifier(nn.Sequential(Apply(lambda x: (255 * x).round() / 255), LAYER), (0, 1))
+    assert "gradient was zero" in adv.robustness.audit(rounded, DATA, THREAT).warnings[0]

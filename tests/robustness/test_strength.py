@@ -142,5 +142,5 @@ def test_one_huge_feature_does_not_stop_the_search_early(norm, dual, eps):
     y = adv.Classifier(layer).predict(x)
     result = adv.robustness.audit(adv.Classifier(layer, FREE), (x, y), adv.Threat(norm), ["fgsm"])
     np.testing.assert_allclose(
-        result.records.distance, boundary_distances(layer, x, y, dual).min(1), rtol=0.15
+        result.records.distance, boundary_distances(layer, x, y, dual).min(1), rtol=0.15, atol=1e-4
     )

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import secrets
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,17 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for draft in drafts.values():
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse, before any long work, a folder that can't be written."""
+    existing = next(each for each in (folder, *folder.resolve().parents) if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(
+            f"Can't write into {folder}: {error.strerror}. Give another folder."
+        ) from error
 
 
 def plain(value: Any) -> Any:

@@ -23,6 +23,8 @@ class Attack:
     function: Callable[..., Any]
     access: str
     minimal: bool = False
+    norms: tuple[str, ...] = ("inf", "2")
+    images: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -31,6 +33,11 @@ class Attack:
 
     def runs_with(self, access: str) -> bool:
         return ACCESS_LEVELS.index(self.access) <= ACCESS_LEVELS.index(access)
+
+    def suits(self, access: str, norm: str, shape: tuple[int, ...]) -> bool:
+        return (
+            self.runs_with(access) and norm in self.norms and (len(shape) == 3 or not self.images)
+        )
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.function).parameters
@@ -53,9 +60,7 @@ class Registry:
         self._offered = offered
         self._access = access
 
-    def decorator(
-        self, name: str, access: str, minimal: bool = False
-    ) -> Callable[[Function], Function]:
+    def decorator(self, name: str, access: str, **traits: Any) -> Callable[[Function], Function]:
         if not (isinstance(name, str) and name.isidentifier()):
             raise InputError(f"name is {name!r}. Give the decorator one word, such as 'my_attack'.")
         if access not in ACCESS_LEVELS:
@@ -70,7 +75,7 @@ class Registry:
             ):
                 raise InputError(f"{name!r} is a built-in {self.kind}. Choose another name.")
             self._options_of(name, function)
-            self.entries[name] = Attack(name, function, access, minimal)
+            self.entries[name] = Attack(name, function, access, **traits)
             return function
 
         return add
@@ -161,6 +166,8 @@ def _checked(name: str, parameter: inspect.Parameter, value: Any) -> Any:
 
 
 MEMBERSHIP = Registry(
-    "membership attack", ("logits", "y"), ("rng", "known", "references"), "scores"
+    "membership attack", ("logits", "y"), ("rng", "known", "references", "distances"), "scores"
 )
-ROBUSTNESS = Registry("robustness attack", ("model", "x", "y", "threat"), ("rng",), "gradients")
+ROBUSTNESS = Registry(
+    "robustness attack", ("model", "x", "y", "threat"), ("rng", "starts"), "gradients"
+)

@@ -1,7 +1,7 @@
 """The checks with which every audit starts: do this model and these records fit together?"""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
 from adversarium.core.records import Records, joined, read_labels
+from adversarium.core.space import read_pair
 
 _SAMPLE = 64
 
@@ -75,6 +76,18 @@ def examine(
     if names and sorted(names) == sorted(map(str, labels)):  # the labels themselves, in any order
         names = None
     return classifier, Classes(labels, names or [str(label) for label in labels])
+
+
+def adjusted(model: Classifier, **space: Any) -> Classifier:
+    """A copy of `model` with other bounds, preprocessing or layout. None leaves one as it is."""
+    model = copy.copy(model)
+    given: dict[str, Any] = {
+        name: value if name == "channels_first" else read_pair(name, value)
+        for name, value in space.items()
+        if value is not None
+    }
+    model._space = replace(model._space, **given)
+    return model
 
 
 def same_shape(**record_sets: Records) -> None:

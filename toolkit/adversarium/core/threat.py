@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,11 +26,14 @@ class Threat:
         eps: The limit, in the units of the model's bounds. None asks for the smallest change
             that can be found for each record.
         queries: The most answers a record that an attack without gradients may ask for.
+            The built-in ones stop at 1,000 if it is None.
+        frozen: Features that must not change, as column names or positions in the flat record.
     """
 
     norm: str = "inf"
     eps: float | None = None
     queries: int | None = None
+    frozen: Sequence[int | str] = ()
 
     def __post_init__(self) -> None:
         if str(self.norm).lower() not in _NORMS:
@@ -39,6 +43,16 @@ class Threat:
             object.__setattr__(self, "eps", read_eps(self.eps))
         if self.queries is not None:
             object.__setattr__(self, "queries", whole_number("queries", self.queries, minimum=1))
+        given = [self.frozen] if isinstance(self.frozen, str | int) else self.frozen
+        frozen = (
+            each if isinstance(each, str) else whole_number("frozen", each, minimum=0)
+            for each in given
+        )
+        object.__setattr__(self, "frozen", tuple(frozen))
+
+    def allows(self, distances: Tensor) -> Tensor:
+        """Whether each distance is finite and, up to rounding, within eps."""
+        return distances.isfinite() if self.eps is None else distances <= self.eps * (1 + 1e-5)
 
     def length(self, change: Tensor) -> Tensor:
         """The norm of each record's change."""
@@ -66,15 +80,26 @@ class BoundThreat(Threat):
 
     Attributes:
         bounds: The lowest and highest value of each feature, shaped like one record.
+        free: Which features may change, shaped like one record; None if all may.
         targeted: Whether the attack's `y` holds classes to reach, instead of classes to leave.
     """
 
     bounds: tuple[Tensor, Tensor] = field(repr=False, compare=False)
+    free: Tensor | None = field(default=None, repr=False, compare=False)
     targeted: bool = False
 
-    def project(self, candidates: Tensor, x: Tensor) -> Tensor:
-        """`candidates` moved inside the bounds, and to within eps of `x`."""
+    def confine(self, candidates: Tensor, x: Tensor) -> Tensor:
+        """`candidates` moved inside the bounds, with any frozen features as in `x`."""
         inside = candidates.clamp(*self.bounds)
+        return inside if self.free is None else torch.where(self.free, inside, x)
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The change of length 1, in the free features, that gains most along `gradient`."""
+        return super().steepest(gradient if self.free is None else gradient * self.free)
+
+    def project(self, candidates: Tensor, x: Tensor) -> Tensor:
+        """`candidates` confined, and moved to within eps of `x`."""
+        inside = self.confine(candidates, x)
         if self.eps is None:
             return inside
         if self.norm == "inf":
@@ -105,6 +130,11 @@ class BoundThreat(Threat):
         against = others.logsumexp(1) - own
         return -against if self.targeted else against
 
+    def margin(self, logits: Tensor, y: Tensor) -> Tensor:
+        """By how much each record's logits meet the goal; negative if they don't."""
+        own, others = _own_and_others(logits, y)
+        return own - others.amax(1) if self.targeted else others.amax(1) - own
+
     def fooled(self, answers: Tensor, y: Tensor) -> Tensor:
         """Whether labels or logits meet the goal.
 
@@ -112,10 +142,7 @@ class BoundThreat(Threat):
         """
         if answers.ndim == 1:
             return answers == y if self.targeted else (answers != y) & (answers >= 0)
-        own, others = _own_and_others(answers, y)
-        rival = others.amax(1)
-        lead = own - rival if self.targeted else rival - own
-        return lead > _LEAD * (1 + own.abs().minimum(rival.abs()) / 10)
+        return self.margin(answers, y) > _LEAD * (1 + answers.amax(1).abs() / 10)
 
 
 def read_eps(eps: object) -> float:

@@ -60,6 +60,17 @@ def tuned(model: Classifier, x: np.ndarray | pd.DataFrame) -> Classifier:
     return model
 
 
+def fed_like(model: Classifier, fast: Classifier) -> Classifier:
+    """The original `model` itself, given its input in the memory order that suited `fast`."""
+    if fast is model or not (
+        isinstance(fast._backend, TorchBackend) and fast._backend.channels_last
+    ):
+        return model
+    fed = copy.copy(model)
+    fed._backend = TorchBackend(model.model, unsquash=fast._backend.unsquash, channels_last=True)
+    return fed
+
+
 def _private_copy(
     module: nn.Module, device: torch.device, fold: bool, channels_last: bool
 ) -> nn.Module:

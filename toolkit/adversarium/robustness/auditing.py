@@ -1,30 +1,25 @@
 """The robustness audit: check the input, let each attack propose, and have the judge decide."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from adversarium.core.arrays import exact_float, to_numpy, to_tensor
-from adversarium.core.classifier import Classifier
+from adversarium.core.arrays import to_numpy
+from adversarium.core.attacking.arena import NO_GRADIENT, NO_START
+from adversarium.core.attacking.judge import FAILED, VOTES, Judge
+from adversarium.core.attacking.setup import build_arena, check_attacks
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.frameworks import seeded
-from adversarium.core.records import Records, as_records, read_labels
-from adversarium.core.registry import ROBUSTNESS, AttackSpec, require_access
+from adversarium.core.records import as_records, read_labels
+from adversarium.core.registry import ROBUSTNESS, AttackSpec
 from adversarium.core.slicing import Slicing, read_slicing, with_attributes
-from adversarium.core.subject import Classes, chance_warnings, examine, numeric
-from adversarium.core.threat import BoundThreat, Threat, check_eps
-from adversarium.core.tuning import tuned
-from adversarium.robustness.judge import FAILED, VOTES, Judge
+from adversarium.core.subject import Classes, chance_warnings, examine
+from adversarium.core.threat import Threat
 from adversarium.robustness.result import RobustnessResult
-from adversarium.robustness.running import Arena
 from adversarium.robustness.table import build_table
-
-DEFAULT_ATTACKS = ("pgd",)
-_RANDOMNESS_SAMPLE = 16
 
 
 def audit(
@@ -34,6 +29,7 @@ def audit(
     attacks: AttackSpec | Iterable[AttackSpec] | None = None,
     *,
     targets: Any = None,
+    starts: Any = None,
     slicing: Slicing | None = None,
     seed: int = 0,
 ) -> RobustnessResult:
@@ -43,12 +39,16 @@ def audit(
         model: A `Classifier` with bounds.
         records: `(x, y)`, `Records`, a data set or a loader.
         threat: What the attacker may change.
-        attacks: Specs or functions; each attacks every record. By default, "pgd".
+        attacks: Specs or functions; each attacks every record. By default, the strongest
+            that the model's access allows.
         targets: A class to reach for each record, or one for all. Without it, any wrong class does.
+        starts: Where attacks that see only labels begin: an array shaped like x, `(x, y)` or
+            `Records` from which the nearest of another class are taken, or "noise". By default,
+            the audited records are that pool.
         slicing: The groups to report beside "all".
         seed: Fixes the attacks' randomness, and the model's.
     """
-    chosen = ROBUSTNESS.resolve(DEFAULT_ATTACKS if attacks is None else attacks)
+    chosen = [] if attacks is None else ROBUSTNESS.resolve(attacks)
     seed = whole_number("seed", seed, minimum=0)
     if not isinstance(threat, Threat):
         raise InputError(f"threat is {threat!r}. Give a Threat, as in Threat('inf', eps=8 / 255).")
@@ -56,17 +56,22 @@ def audit(
     slicing = read_slicing(slicing, data.attributes)
     with seeded(seed), torch.inference_mode(False):
         classifier, classes = examine(model, records=data)
-        require_access(chosen, classifier.access, classifier.framework)
+        shape = data.x.shape[1:]
+        chosen = chosen or ROBUSTNESS.resolve(default_attack(classifier.access, threat, shape))
+        check_attacks(chosen, classifier, threat.norm, shape)
         y = classes.columns(data.y, "records")
-        goals = y if targets is None else _read_targets(targets, y, classes)
-        clean = exact_float(numeric(data, "records"))
-        channels_last = classifier._space.is_channels_last(clean.shape[1:])
-        arena = _arena(classifier, data, clean, goals, threat, targets is not None, seed)
-        predictions = arena.predictions.numpy()
-        outcomes = [arena.run(attack, predictions == y) for attack in chosen]
+        goals = None if targets is None else _read_targets(targets, y, classes)
+        arena = build_arena(
+            classifier, classes, data, threat, targets=goals, starts=starts, seed=seed
+        )
+        outcomes, trails = zip(*map(arena.run, chosen), strict=True)
 
+    predictions, channels_last = (
+        arena.predictions.numpy(),
+        classifier._space.is_channels_last(shape),
+    )
     facts = pd.DataFrame({"prediction": classes.labels[predictions], "correct": predictions == y})
-    if targets is not None:
+    if goals is not None:
         facts["target"] = classes.labels[goals]
     blocks = []
     for attack, outcome in zip(chosen, outcomes, strict=True):
@@ -76,7 +81,14 @@ def audit(
         )
         blocks.append(with_attributes(pd.concat([names, outcome, facts], axis=1), data.attributes))
     rows = pd.concat(blocks, ignore_index=True)
-    attempts = arena.attempts.movedim(1, -1) if channels_last else arena.attempts
+    clean, attempts = (
+        (each.movedim(1, -1) if channels_last else each).contiguous().numpy()
+        for each in (arena.x, arena.attempts)
+    )
+    history = [
+        trail.assign(attack=attack.name)[["attack", *trail]]
+        for attack, trail in zip(chosen, trails, strict=True)
+    ]
     attack_names = [attack.name for attack in chosen]
     return RobustnessResult(
         records=rows,
@@ -92,54 +104,27 @@ def audit(
         attribute_names=list(data.attributes.columns),
         class_names=classes.names_by_label(),
         seed=seed,
-        threat=Threat(threat.norm, threat.eps, threat.queries),
+        threat=Threat(threat.norm, threat.eps, threat.queries, threat.frozen),
         targeted=targets is not None,
         channels_last=channels_last,
-        clean=clean.copy(),
+        clean=clean,
         clean_probabilities=arena.probabilities.numpy(),
-        attempts=attempts.contiguous().numpy(),
+        attempts=attempts,
         attempt_probabilities=arena.attempt_probabilities.numpy(),
+        history=pd.concat(history, ignore_index=True),
+        notes=[],
     )
 
 
-def _arena(
-    model: Classifier,
-    data: Records,
-    clean: np.ndarray,
-    goals: np.ndarray,
-    threat: Threat,
-    targeted: bool,
-    seed: int,
-) -> Arena:
-    shape = clean.shape[1:]
-    channels_last = model._space.is_channels_last(shape)
-
-    def as_attacks_see(values: np.ndarray) -> Tensor:
-        return to_tensor(np.moveaxis(values, -1, -3) if channels_last else values)
-
-    def logits_of(classifier: Classifier) -> Callable[[Tensor], Tensor]:
-        if isinstance(data.x, pd.DataFrame) and classifier._backend.takes_frames:
-            return lambda x: classifier(pd.DataFrame(to_numpy(x, "x"), columns=data.x.columns))  # type: ignore[arg-type]
-        return (lambda x: classifier(x.movedim(1, -1))) if channels_last else classifier
-
-    box = model._space.box(clean, "records")
-    check_eps(threat, *box)
-    low, high = (as_attacks_see(side.astype(clean.dtype)).to(model.device) for side in box)
-    bound = BoundThreat(
-        threat.norm, threat.eps, threat.queries, bounds=(low, high), targeted=targeted
-    )
-    x = as_attacks_see(clean)
-    fast = tuned(model, clean)
-    batch_size = fast._rows_per_batch(shape)
-    judge = Judge(logits_of(model), batch_size, x[:_RANDOMNESS_SAMPLE].to(model.device))
-    arena = Arena(
-        logits_of(fast), batch_size, model.device, judge, bound, x, to_tensor(goals), seed
-    )
-    if broken := int(arena.probabilities.isnan().any(1).sum()):
-        raise InputError(
-            f"model returned NaN for {broken} clean records. Check its weights and the scale of x."
-        )
-    return arena
+def default_attack(access: str, threat: Threat, shape: tuple[int, ...]) -> str:
+    """The strongest built-in attack for what the model offers."""
+    if access == "gradients":
+        return "pgd"
+    if threat.norm == "2":
+        return "cgba"
+    if access == "scores" and threat.eps is not None and len(shape) == 3:
+        return "square"
+    return "rays" if len(shape) == 3 else "hop_skip_jump"
 
 
 def _read_targets(targets: Any, y: np.ndarray, classes: Classes) -> np.ndarray:
@@ -164,6 +149,16 @@ def _warnings(records: pd.DataFrame, judge: Judge) -> list[str]:
         f"The attack {attack!r} failed on {len(failed):,} records ({failed['reason'].iloc[0]}). "
         "A record on which every attack failed does not count as robust."
         for attack, failed in records[records["status"] == FAILED].groupby("attack", sort=False)
+    ]
+    advice = {
+        NO_START: "Allow more queries, or pass starts=",
+        NO_GRADIENT: "Add an attack that needs no gradients",
+    }
+    stuck = records[records["reason"].isin(list(advice))].groupby(["attack", "reason"], sort=False)
+    warnings += [
+        f"{len(rows):,} records held against {attack!r}, but that says little: {reason}. "
+        f"{advice[str(reason)]}."
+        for (attack, reason), rows in stuck
     ]
     if judge.is_random:
         warnings.append(

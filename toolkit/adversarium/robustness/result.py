@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from adversarium.core.errors import InputError, unknown
+from adversarium.core.files import plain
 from adversarium.core.results import Result
 from adversarium.core.slicing import Slicing, attributes_of, read_slicing
 from adversarium.core.statistics import binomial_interval
 from adversarium.core.threat import Threat, describe_eps, read_eps
 from adversarium.robustness import wording
+from adversarium.robustness.curves import query_curve
 from adversarium.robustness.table import WORST_CASE, build_table, reach
 
 
@@ -29,6 +31,8 @@ class RobustnessResult(Result):
         clean: The records as attacked, in the model's layout.
         attempts: Like `examples`, but a record that held shows the last valid try against it.
         clean_probabilities, attempt_probabilities: The model's answers to those two.
+        history: The attack, record, queries and distance each time that an example got closer.
+        notes: How a config file's names and settings were translated, if one was run.
     """
 
     kind = "robustness"
@@ -40,6 +44,8 @@ class RobustnessResult(Result):
     clean_probabilities: np.ndarray
     attempts: np.ndarray
     attempt_probabilities: np.ndarray
+    history: pd.DataFrame
+    notes: list[str]
 
     @property
     def examples(self) -> np.ndarray:
@@ -88,6 +94,24 @@ class RobustnessResult(Result):
         }
         return pd.DataFrame({"eps": radii, "n_records": len(distances), "n_held": held, **shares})
 
+    def query_curve(self, attack: str, eps: float | None = None) -> pd.DataFrame:
+        """Success within `eps`, and the median distance, had the attack been stopped earlier.
+
+        Both are over all records that were attacked, failures included, with 95% intervals.
+        `eps` is the threat's unless it is given. The median needs an audit with `eps=None`.
+        """
+        limit = self.threat.eps
+        eps = limit if eps is None else read_eps(eps)
+        if limit is not None and eps != limit:
+            raise InputError(
+                f"The attacks stopped at eps {describe_eps(limit)}. For another, audit with "
+                "eps=None."
+            )
+        steps = self.history[self.history["attack"] == attack]
+        return query_curve(
+            self._records_of(attack), steps, eps, self.threat.queries, medians=limit is None
+        )
+
     def resliced(self, slicing: Slicing) -> "RobustnessResult":
         """The same outcomes, counted on other slices."""
         slicing = read_slicing(slicing, attributes_of(self.records, self.attribute_names))
@@ -113,7 +137,9 @@ class RobustnessResult(Result):
             wording.by_slice(
                 finer.assign(slice=finer["slice"].map(self._slice_title)), self.threat
             ),
+            wording.spending(self.records[self.records["attack"].isin(included)], self.threat),
             wording.limits(included),
+            *self.notes,
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
         return "\n\n".join(filter(None, paragraphs))
@@ -121,7 +147,8 @@ class RobustnessResult(Result):
     def to_dict(self) -> dict[str, Any]:
         """The findings as strict JSON types, without the records."""
         return super().to_dict() | {
-            "threat": asdict(self.threat),
+            "threat": plain(asdict(self.threat)),
+            "notes": self.notes,
             "targeted": self.targeted,
             "robust_accuracy": self.robust_accuracy,
             "intervals": "pointwise 95%",

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from adversarium.core.attacking.judge import FAILED
 from adversarium.core.slicing import Slicing, slices
 from adversarium.core.statistics import binomial_interval, quantile_ranks
-from adversarium.robustness.judge import FAILED
 
 WORST_CASE = "worst case"
 
@@ -42,7 +42,7 @@ def _counts(distances: np.ndarray, correct: np.ndarray, eps: float | None) -> di
     measures = {
         "clean_accuracy": _rate(len(attacked), size),
         "robust_accuracy": _rate(held, 0 if eps is None else size),
-        "median_distance": _median(attacked if eps is None else attacked[:0]),
+        "median_distance": median_interval(attacked if eps is None else attacked[:0]),
     }
     return {
         "n_records": size,
@@ -62,7 +62,7 @@ def _rate(count: int, size: int) -> tuple[float, ...]:
     return (count / size, *binomial_interval(count, size)) if size else (np.nan,) * 3
 
 
-def _median(distances: np.ndarray) -> tuple[float, ...]:
+def median_interval(distances: np.ndarray) -> tuple[float, ...]:
     """Records that held count as infinitely far, and those on which the attack failed as 0."""
     if not len(distances):
         return (np.nan,) * 3

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from adversarium.core.attacking.judge import ALREADY_WRONG, FAILED, FOOLED, HELD
 from adversarium.core.statistics import describe_rate, listing, percent
 from adversarium.core.threat import Threat, describe_eps
-from adversarium.robustness.judge import ALREADY_WRONG, FAILED, FOOLED, HELD
 
 
 def allowance(threat: Threat) -> str:
@@ -77,6 +77,18 @@ def by_slice(rows: pd.DataFrame, threat: Threat) -> str:
         f"the strongest is {strongest['slice']}, at "
         f"{describe_rate(strongest['n_held'], strongest['n_records'])}."
         + (" Their intervals overlap, so the order may be chance." if overlap else "")
+    )
+
+
+def spending(records: pd.DataFrame, threat: Threat) -> str:
+    attacked = records[records["correct"]]
+    if threat.queries is None or attacked.empty:
+        return ""
+    used = attacked.groupby("attack", sort=False)["queries"].median()
+    parts = [f"{attack} {count:,.0f}" for attack, count in used.items()]
+    return (
+        f"Attacks without gradients had {threat.queries:,} queries a record. The median used, "
+        f"failures included: {listing(parts)}."
     )
 
 

@@ -21,7 +21,7 @@ class TorchBackend(Backend):
     def __init__(self, module: nn.Module, *, unsquash: bool, channels_last: bool = False) -> None:
         self.module = module
         self.unsquash = unsquash
-        self._channels_last = channels_last
+        self.channels_last = channels_last
         self._watch = unsquash
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class TorchBackend(Backend):
         tokens = not x.is_floating_point() and any(
             isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules()
         )
-        layout = torch.channels_last if self._channels_last else torch.contiguous_format
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
         # Always a copy: some modules change their input in place.
         batch = x.to(
             like.device, x.dtype if tokens else like.dtype, copy=True, memory_format=layout

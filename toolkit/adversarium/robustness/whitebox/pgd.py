@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from adversarium import register
-from adversarium.core.oracle import Oracle
+from adversarium.core.attacking.oracle import Oracle
 from adversarium.core.threat import BoundThreat
 
 
@@ -38,7 +38,7 @@ def pgd(
     for restart in range(restarts):
         current = threat.random_start(x[rows], rng) if random_start or restart else x[rows]
         for size in sizes:
-            logits, gradient = model.gradient(current, y[rows], rows)
+            logits, gradient = model.gradient(current, y[rows], rows, unless_fooled=True)
             if (fooled := threat.fooled(logits, y[rows])).any():
                 found[rows[fooled]] = current[fooled]
                 rows, current, gradient = rows[~fooled], current[~fooled], gradient[~fooled]

@@ -1,12 +1,12 @@
 """Attacks propose; the judge decides, on the user's original model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from adversarium.core.arrays import per_record
+from adversarium.core.attacking.answers import Answers
 from adversarium.core.threat import BoundThreat
 
 ALREADY_WRONG, FOOLED, HELD, FAILED = "already wrong", "fooled", "held", "failed"
@@ -28,15 +28,21 @@ class Ruling:
 class Judge:
     """Asks the original model, and a random one by majority vote."""
 
-    def __init__(self, logits: Callable[[Tensor], Tensor], batch_size: int, sample: Tensor) -> None:
-        self._logits, self._batch_size = logits, batch_size
-        first, second = self._answer(sample), self._answer(sample)
+    def __init__(self, answers: Answers, sample: Tensor) -> None:
+        self._answers = answers
+        first, second = (answers.safely(sample)[0] for _ in range(2))
         self.is_random = not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
 
-    def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each record's class and class probabilities, which are NaN if the model's answer was."""
-        answers = torch.stack([self._answer(x) for _ in range(VOTES if self.is_random else 1)])
-        return answers.argmax(2).mode(0).values, answers.softmax(2).mean(0).float()
+    def predict(
+        self, x: Tensor, stand_in: Answers | None = None
+    ) -> tuple[Tensor, Tensor, dict[int, str]]:
+        """Each record's class, its probabilities (NaN on a failure), and the errors by row."""
+        votes, errors = zip(
+            *((stand_in or self._answers).safely(x) for _ in range(VOTES if self.is_random else 1)),
+            strict=True,
+        )
+        logits = torch.stack(votes)
+        return logits.argmax(2).mode(0).values, logits.softmax(2).mean(0).float(), errors[0]
 
     def rule(
         self, candidates: Tensor, x: Tensor, y: Tensor, threat: BoundThreat, *, minimal: bool
@@ -47,31 +53,28 @@ class Judge:
         rounding = 4 * torch.finfo(torch.float32).eps * (x.abs() + (candidates - x).abs())
         valid = _within_threat(candidates, x, threat)
         in_bounds = (
-            ((candidates - candidates.clamp(*threat.bounds)).abs() <= rounding).flatten(1).all(1)
+            ((candidates - threat.confine(candidates, x)).abs() <= rounding).flatten(1).all(1)
         )
-        excess = threat.length(((candidates - valid).abs() - rounding).clamp_min(0))
-        within_eps = excess <= 1e-5 * (threat.eps or 0)
+        surely_moved = ((candidates - x).abs() - rounding).clamp_min(0)
+        within_eps = threat.allows(threat.length(surely_moved))
         checked = torch.where(per_record(in_bounds & within_eps, x), valid, x)
 
-        predictions, probabilities = self.predict(checked)
+        predictions, probabilities, errors = self.predict(checked)
         checks = {
             "the candidate holds NaN or infinity": finite,
-            "the candidate leaves the model's bounds": in_bounds,
+            "the candidate leaves the model's bounds, or changes a frozen feature": in_bounds,
             "the candidate is further than eps from its record": within_eps | minimal,
             "the model answers the candidate with NaN": ~probabilities.isnan().any(1),
         }
         passed = torch.stack(list(checks.values()), 1)
         faults = [
-            next((fault for fault, ok in zip(checks, row, strict=True) if not ok), None)
-            for row in passed.tolist()
+            errors.get(row)
+            or next((fault for fault, ok in zip(checks, oks, strict=True) if not ok), None)
+            for row, oks in enumerate(passed.tolist())
         ]
         distance = threat.distance(checked, x)
         fooled = passed.all(1) & threat.fooled(predictions, y) & (distance > 0)
         return Ruling(checked, faults, fooled, distance, predictions, probabilities)
-
-    @torch.no_grad()
-    def _answer(self, x: Tensor) -> Tensor:
-        return torch.cat([self._logits(part) for part in x.split(self._batch_size)])
 
 
 def _within_threat(candidates: Tensor, x: Tensor, threat: BoundThreat) -> Tensor:

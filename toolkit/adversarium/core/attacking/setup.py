@@ -1,0 +1,133 @@
+"""From a model, records and a threat to an arena in which attacks can run."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from adversarium.core.arrays import exact_float, to_numpy, to_tensor
+from adversarium.core.attacking.answers import Answers
+from adversarium.core.attacking.arena import Arena
+from adversarium.core.attacking.judge import Judge
+from adversarium.core.attacking.starts import Starts
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.records import Records, read_inputs
+from adversarium.core.registry import Attack, require_access
+from adversarium.core.subject import Classes, numeric
+from adversarium.core.threat import BoundThreat, Threat, check_eps
+from adversarium.core.tuning import fed_like, tuned
+
+_RANDOMNESS_SAMPLE = 16
+
+
+def check_attacks(
+    attacks: Iterable[Attack], model: Classifier, norm: str, shape: tuple[int, ...]
+) -> None:
+    """Refuse the attacks that don't suit the model, the norm or records of this shape."""
+    for attack in attacks:
+        require_access([attack], model.access, model.framework)
+        if norm not in attack.norms:
+            raise InputError(
+                f"The attack {attack.name!r} works in the {attack.norms[0]!r} norm only. Change "
+                "the norm, or the attack."
+            )
+        if attack.images and len(shape) != 3:
+            raise InputError(
+                f"The attack {attack.name!r} needs images with a channel axis, but the records "
+                f"have shape {shape}. Choose one that needs no image geometry, such as "
+                "'hop_skip_jump'."
+            )
+
+
+def build_arena(
+    model: Classifier,
+    classes: Classes,
+    data: Records,
+    threat: Threat,
+    *,
+    targets: np.ndarray | None = None,
+    starts: Any = None,
+    seed: int,
+) -> Arena:
+    """`model` and `classes` come from `examine`; `targets` holds output columns."""
+    clean = exact_float(numeric(data, "records"))
+    shape = clean.shape[1:]
+    channels_last = model._space.is_channels_last(shape)
+
+    def as_attacks_see(values: np.ndarray) -> Tensor:
+        return to_tensor(np.moveaxis(values, -1, -3) if channels_last else values)
+
+    def logits_of(classifier: Classifier) -> Callable[[Tensor], Tensor]:
+        if isinstance(data.x, pd.DataFrame) and classifier._backend.takes_frames:
+            return lambda x: classifier(pd.DataFrame(to_numpy(x, "x"), columns=data.x.columns))  # type: ignore[arg-type]
+        return (lambda x: classifier(x.movedim(1, -1))) if channels_last else classifier
+
+    box = model._space.box(clean, "records")
+    check_eps(threat, *box)
+    low, high = (as_attacks_see(side.astype(clean.dtype)).to(model.device) for side in box)
+    free = as_attacks_see(_free_features(threat, data)).to(model.device) if threat.frozen else None
+    bound = BoundThreat(
+        threat.norm,
+        threat.eps,
+        threat.queries,
+        bounds=(low, high),
+        free=free,
+        targeted=targets is not None,
+    )
+    x, y = as_attacks_see(clean), to_tensor(classes.columns(data.y, "records"))
+    if starts is None:
+        origins = Starts(x, y)
+    else:
+        points, labels = _read_starts(starts, clean, model, classes)
+        origins = Starts(as_attacks_see(points), None if labels is None else to_tensor(labels))
+
+    fast = tuned(model, clean)
+    sizes = fast._rows_per_batch(shape), len(classes.labels)
+    judge = Judge(
+        Answers(logits_of(fed_like(model, fast)), *sizes), x[:_RANDOMNESS_SAMPLE].to(model.device)
+    )
+    goals = y if targets is None else to_tensor(targets)
+    return Arena(
+        Answers(logits_of(fast), *sizes), model.device, judge, bound, x, y, goals, origins, seed
+    )
+
+
+def _free_features(threat: Threat, data: Records) -> np.ndarray:
+    free = np.ones(data.x.shape[1:], bool)
+    names = [str(name) for name in getattr(data.x, "columns", [])]
+    for feature in threat.frozen:
+        if isinstance(feature, str) and feature not in names:
+            raise unknown("frozen column", feature, names)
+        position = names.index(feature) if isinstance(feature, str) else feature
+        if position >= free.size:
+            raise InputError(
+                f"frozen holds {position}, but a record has {free.size} features. Count from 0."
+            )
+        free.flat[position] = False
+    if not free.any():
+        raise InputError(
+            "frozen holds every feature, so nothing could be attacked. Free at least one."
+        )
+    return free
+
+
+def _read_starts(
+    starts: Any, clean: np.ndarray, model: Classifier, classes: Classes
+) -> tuple[np.ndarray, np.ndarray | None]:
+    if isinstance(starts, str):
+        if starts != "noise":
+            raise unknown("starts", starts, ["noise"])
+        return clean[:0], None
+    pool = Records(*starts) if isinstance(starts, tuple) and len(starts) == 2 else starts
+    is_pool = isinstance(pool, Records)
+    points = np.asarray(pool.x if is_pool else read_inputs(starts, "starts"), clean.dtype)
+    if points.shape[is_pool:] != clean.shape[is_pool:]:
+        raise InputError(
+            f"starts has shape {points.shape} for records of shape {clean.shape}. Give one a "
+            "record, or (x, y) to choose from."
+        )
+    model._space.box(points, "starts")
+    return points, classes.columns(pool.y, "starts") if is_pool else None
