@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from adversarium.core.errors import InputError, unknown
-from adversarium.recipes import dcti, fashion, subset
+from adversarium.recipes import cifar, fashion, subset
 
 BUILDERS: dict[str, Callable[[Path], None]] = {
     "fashion-small": subset.build_subset,
     **{name: partial(fashion.build_model, name) for name in fashion.RECIPES},
-    dcti.NAME: dcti.build,
+    **{name: partial(cifar.build_model, name) for name in cifar.RECIPES},
 }
 
 

@@ -80,6 +80,7 @@ ARCHITECTURES = {
     "small-cnn": ConvNet((1, 28, 28), ((16,), (32,)), hidden=(128,)),
     # DP-SGD can't clip each record's gradient through batch norm, and adds noise to every weight.
     "tiny-cnn": ConvNet((1, 28, 28), ((8,), (16,)), batch_norm=False),
+    "colour-cnn": ConvNet((3, 32, 32), ((16,), (32,), (64,))),
     "dcti": ConvNet(
         (3, 32, 32), ((64, 64), (128, 128), (256, 256, 256), (512, 512), (512,)), global_pool=True
     ),
