@@ -86,6 +86,15 @@ def test_the_learned_attack(target, data, kind):
         attack.attack(*data[:2])
 
 
+def test_the_label_only_attack(target, data):
+    attack = pe.MembershipInferenceLabelOnlyDecisionBoundaryAttack(target)
+    attack.fit(*(part[:60] for part in data), max_iter=1, max_eval=10, init_eval=10, init_size=5)
+    x, y, _ = mixed(data, slice(60, 120))
+    chances = attack.attack(x, y, probabilities=True)
+    assert ((chances == 0) == (RULE(target).attack(x, y) == 0)).all()
+    assert 0.5 < chances.max() <= 1
+
+
 def test_bad_input(target, data):
     with pytest.raises(TypeError, match="PyTorch or TensorFlow"):
         pe.Classifier(len, None, 10, (1,))

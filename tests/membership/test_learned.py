@@ -58,7 +58,12 @@ def test_with_every_attack_and_no_leak_alarms_stay_under_5_percent(cnn, referenc
         n_classes=10,
         seed=0,
     )
-    attacks = [*MEMBERSHIP.entries, "lira(offline=True)", "rmia(offline=True)"]
+    attacks = [
+        *(name for name in MEMBERSHIP.entries if name != "label_only"),
+        "label_only(queries=3)",
+        "lira(offline=True)",
+        "rmia(offline=True)",
+    ]
     alarms = epsilons = 0
     for trial in range(100):
         order = rng.permutation(len(unseen))

@@ -69,17 +69,16 @@ def test_spellings(name, spellings, value):
     assert all(getattr(read_settings({name: each}), name) == value for each in spellings)
 
 
-@pytest.mark.parametrize(
-    ("parameters", "reason"),
-    [
-        ({"model": "m.py:scores"}, "offers only scores"),
-        ({"non_members": "wide.npz"}, "bounds are not given"),
-    ],
-)
-def test_what_was_not_tested_is_said_in_the_findings(run, parameters, reason):
-    report = run(**parameters)
+def test_what_was_not_tested_is_said_in_the_findings(run):
+    report = run(non_members="wide.npz")
     assert report.to_dict()["robustness"] is None
-    assert reason in adv.report.sections(report)[0].html
+    assert "bounds are not given" in adv.report.sections(report)[0].html
+
+
+def test_a_model_without_gradients_is_attacked_by_queries(run):
+    report = run(model="m.py:scores", queries=50, eps=0.2)
+    assert (report.fooled.attacks, report.fooled.records.queries.max()) == (["hop_skip_jump"], 50)
+    assert "50 queries a record" in adv.report.sections(report)[-1].html
 
 
 def test_a_table_model_gets_both_audits_without_pictures(run):

@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from adversarium import zoo
+from adversarium.compat import blackboxbench
 from adversarium.core.errors import InputError
+from adversarium.core.files import check_folder
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS
 from adversarium.course import copy_course
 from adversarium.datasets.catalogue import CATALOGUE
@@ -39,8 +41,8 @@ def report(
 ) -> None:
     """Audit a model, and write report.html, report.json and report.ipynb.
 
-    Set any parameter with -p NAME VALUE, as in -p eps 4/255: bounds, norm, eps, attacks, slice_by,
-    size, seed, references, framework, preprocessing, outputs, channels_first.
+    Set any parameter with -p NAME VALUE, as in -p eps 4/255: bounds, norm, eps, queries,
+    attacks, slice_by, size, seed, references, framework, preprocessing, outputs, channels_first.
     """
     from adversarium.report.publishing import publish  # papermill and nbconvert are slow to import
 
@@ -58,6 +60,28 @@ def report(
     for note in content["notes"]:
         typer.echo(textwrap.fill(note, 100))
     typer.echo(f"Wrote {out / 'report.html'}, with report.json and report.ipynb beside it.")
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(help="A BlackboxBench query config.")],
+    mappings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map", help="NAME=OURS: what one of its model or data set names stands for."
+        ),
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="Attack this many records instead.")] = None,
+    output_dir: Annotated[Path, typer.Option(help="The folder for the result.")] = Path("results"),
+) -> None:
+    """Run a config file, and save a result that adversarium.load reads."""
+    pairs = [text.partition("=") for text in mappings or []]
+    if not all(name and ours for name, _, ours in pairs):
+        raise InputError(f"--map is {mappings}. Write each as NAME=OURS, such as vgg=cifar10-cnn.")
+    check_folder(output_dir)
+    result = blackboxbench.run(file, {name: ours for name, _, ours in pairs}, size=size)
+    result.save(path := output_dir / f"{file.stem}.result.json")
+    typer.echo(f"{result.summary()}\n\nWrote {path}.")
 
 
 @app.command()

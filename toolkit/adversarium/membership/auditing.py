@@ -10,13 +10,14 @@ from adversarium.core.arrays import to_numpy
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import whole_number
 from adversarium.core.frameworks import seeded
-from adversarium.core.records import Records, as_records
+from adversarium.core.records import Records, as_records, joined
 from adversarium.core.registry import MEMBERSHIP, AttackSpec, require_access
 from adversarium.core.slicing import Slicing, read_slicing, with_attributes
 from adversarium.core.subject import chance_warnings, examine
 from adversarium.core.tuning import tuned
 from adversarium.membership import confounds, matching, scoring
 from adversarium.membership.fingerprints import fingerprints
+from adversarium.membership.label_only import boundary_distances
 from adversarium.membership.references import References
 from adversarium.membership.result import MembershipResult
 from adversarium.membership.table import build_table
@@ -107,7 +108,7 @@ def _audit(
         "non_members": as_records(non_members, "non_members"),
     }
     inside, outside = sets.values()
-    scoring.check_needs(chosen, min(len(inside), len(outside)), references is not None)
+    scoring.check_needs(chosen, min(len(inside), len(outside)), references is not None, has_inputs)
     attributes = _shared_attributes(inside, outside)
     slicing = read_slicing(slicing, attributes)
     with seeded(seed):
@@ -135,9 +136,15 @@ def _audit(
         *confounds.shift_warnings(inside, outside, seed, inputs=has_inputs),
         *(matching.recipe_warnings(matched, logits, y, member) if matched else []),
     ]
+
+    def distances(rows: np.ndarray, spec: str, queries: int) -> np.ndarray:
+        labels = np.concatenate([inside.y, outside.y])
+        both = Records(joined([inside.x, outside.x]), labels, class_names=inside.class_names)
+        return boundary_distances(classifier, both[rows], spec, queries, seed=seed)
+
     blocks = []
     for attack in chosen:
-        scores, folds = scoring.score(attack, logits, y, member, matched, seed)
+        scores, folds = scoring.score(attack, logits, y, member, matched, distances, seed)
         block = {
             "attack": attack.name,
             "record": np.concatenate([np.arange(len(inside)), np.arange(len(outside))]),

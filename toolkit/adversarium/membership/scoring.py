@@ -1,5 +1,8 @@
 """Running one membership attack, so that it can learn nothing of a record that it scores."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from adversarium.core.arrays import to_numpy
@@ -15,6 +18,7 @@ def score(
     y: np.ndarray,
     member: np.ndarray,
     references: Matched | None,
+    distances: Callable[[np.ndarray, str, int], np.ndarray],
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each record's score and fold. An attack that takes `known` scores each half in turn."""
@@ -31,6 +35,7 @@ def score(
             logits[rows],
             y[rows],
             rng=np.random.default_rng([seed, 1]),
+            distances=functools.partial(distances, rows),
             known=Known(logits[rest], y[rest], member[rest]),
             references=None
             if references is None
@@ -40,13 +45,19 @@ def score(
     return scores, folds
 
 
-def check_needs(attacks: list[Attack], smaller_set: int, has_references: bool) -> None:
+def check_needs(
+    attacks: list[Attack], smaller_set: int, has_references: bool, has_inputs: bool
+) -> None:
     """Refuse the attacks that can't have what they ask for."""
     for attack in attacks:
         if attack.takes("references") and not has_references:
             raise InputError(
                 f"The attack {attack.name!r} needs reference models. Pass "
                 "references=train_references(...) to audit."
+            )
+        if attack.takes("distances") and not has_inputs:
+            raise InputError(
+                f"The attack {attack.name!r} queries the model, so it can't use saved predictions."
             )
         if attack.takes("known") and smaller_set < 2:
             raise InputError(

@@ -3,12 +3,13 @@
 import importlib.metadata
 import platform
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from adversarium import datasets, membership, robustness, zoo
+from adversarium.core.attacking.setup import check_attacks
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, unknown
 from adversarium.core.files import plain
@@ -16,16 +17,17 @@ from adversarium.core.records import Records
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS, require_access
 from adversarium.core.slicing import Slicing, read_slicing
 from adversarium.core.specs import parse_spec
-from adversarium.core.subject import examine, numeric
+from adversarium.core.subject import adjusted, examine, numeric
 from adversarium.core.threat import Threat, check_eps, describe_eps
 from adversarium.membership import MembershipResult, References, load_references
-from adversarium.report.models import adjusted, load_model
 from adversarium.report.settings import Settings
 from adversarium.robustness import RobustnessResult
+from adversarium.zoo.files import open_model
 from adversarium.zoo.loading import references_file
 
 FORMAT_VERSION = 1
 ATTACKED_RECORDS = 1000
+QUERIED_RECORDS = 200
 CURVE_RECORDS = 200
 MOST_CLASS_SLICES = 30
 _DEFAULT_EPS = {"inf": 8 / 255, "2": 0.5}
@@ -81,7 +83,12 @@ class Report:
 def run(settings: Settings) -> Report:
     """Check all input, then audit the model for leakage and for robustness."""
     notes: list[str] = []
-    model = load_model(settings)
+    model = adjusted(
+        open_model(settings.model, settings.framework, settings.outputs),
+        bounds=settings.bounds,
+        preprocessing=settings.preprocessing,
+        channels_first=settings.channels_first,
+    )
     sets = _record_sets(settings)
     model, classes = examine(model, **sets)
     for name, records in sets.items():
@@ -90,6 +97,11 @@ def run(settings: Settings) -> Report:
     references = _references(settings)
     leak_attacks, fooling_attacks = _sort_attacks(settings, model)
     model, threat = _threat(settings, model, sets, fooling_attacks is not None, notes)
+
+    if fooling_attacks:
+        check_attacks(
+            ROBUSTNESS.resolve(fooling_attacks), model, settings.norm, sets["members"].x.shape[1:]
+        )
 
     by_class = len(classes.names) <= MOST_CLASS_SLICES
     if not by_class:
@@ -113,18 +125,26 @@ def run(settings: Settings) -> Report:
     )
     fooled = smallest = None
     if threat is not None:
-        attacked = sets["non_members"].sample(ATTACKED_RECORDS, settings.seed)
-        few = attacked.sample(CURVE_RECORDS, settings.seed)
+        attacks = fooling_attacks or (["fgsm", "pgd"] if model.access == "gradients" else None)
+        by_queries = attacks is None or any(
+            each.access != "gradients" for each in ROBUSTNESS.resolve(attacks)
+        )
+        threat = replace(threat, queries=settings.queries if by_queries else None)
+        attacked = sets["non_members"].sample(
+            QUERIED_RECORDS if by_queries else ATTACKED_RECORDS, settings.seed
+        )
+        few = attacked.sample(CURVE_RECORDS // (4 if by_queries else 1), settings.seed)
         if len(few) < len(sets["non_members"]):
             notes.append(
                 f"Robustness was tested on {len(attacked):,} of the non-members, and its curve on "
                 f"{len(few):,}, drawn at random."
             )
-        attacks = fooling_attacks or ["fgsm", "pgd"]
         fooled = robustness.audit(
             model, attacked, threat, attacks, slicing=Slicing(by_class, by=by), seed=settings.seed
         )
-        smallest = robustness.audit(model, few, Threat(threat.norm), attacks, seed=settings.seed)
+        smallest = robustness.audit(
+            model, few, replace(threat, eps=None), attacks, seed=settings.seed
+        )
     return Report(settings, model.framework, leak, fooled, smallest, notes, _versions())
 
 
@@ -173,12 +193,6 @@ def _threat(
     notes: list[str],
 ) -> tuple[Classifier, Threat | None]:
     """The model with bounds, and the threat; None if robustness can't be tested."""
-    if model.access != "gradients" and not attacks_given:
-        notes.append(
-            "Robustness was not tested: the built-in attacks need gradients, and this model "
-            f"offers only {model.access}."
-        )
-        return model, None
     if model.bounds is None:
         low, high = (
             min(each.x.min() for each in sets.values()),

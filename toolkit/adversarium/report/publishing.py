@@ -16,11 +16,11 @@ from jupyter_client.manager import AsyncKernelManager
 from nbconvert import HTMLExporter
 
 from adversarium.core.errors import InputError
-from adversarium.core.files import write_files
+from adversarium.core.files import check_folder, write_files
 from adversarium.course import notebooks_folder
-from adversarium.report.models import model_file
 from adversarium.report.sections import JSON_TYPE
 from adversarium.report.settings import read_settings
+from adversarium.zoo.files import model_file
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -76,13 +76,7 @@ def publish(parameters: Mapping[str, Any], out: Path) -> dict[str, Any]:
 
 
 def _check_folder(out: Path) -> None:
-    existing = next(folder for folder in (out, *out.resolve().parents) if folder.exists())
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise InputError(
-            f"Can't write into {out}: {error.strerror}. Give --out another folder."
-        ) from error
+    check_folder(out)
     if (out / "report.ipynb").resolve() == (notebooks_folder() / "report.ipynb").resolve():
         raise InputError(f"{out} holds the report's own source. Give --out another folder.")
 

@@ -160,10 +160,13 @@ def _method(report: Report) -> Iterator[str]:
         "Versions": ", ".join(f"{name} {version}" for name, version in report.versions.items()),
     }
     if report.fooled:
-        facts["Threat"] = (
-            f"L{report.fooled.threat.norm} norm, eps "
-            f"{describe_eps(report.fooled.threat.eps or 0)}, full knowledge of the model"
+        threat = report.fooled.threat
+        knowledge = (
+            f"{threat.queries:,} queries a record"
+            if threat.queries
+            else "full knowledge of the model"
         )
+        facts["Threat"] = f"L{threat.norm} norm, eps {describe_eps(threat.eps or 0)}, {knowledge}"
     yield table([], facts.items())
 
 

@@ -28,6 +28,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
     channels_first: bool | None = None
     norm: str = "inf"
     eps: float | None = None
+    queries: pydantic.PositiveInt = 1000
     attacks: list[str] | None = None
     slice_by: list[str] | None = None
     size: pydantic.PositiveInt = 5000

@@ -15,6 +15,9 @@ from adversarium.compat.privacy_evaluator.attacks import (
     MembershipInferenceBlackBoxRuleBasedAttack,
 )
 from adversarium.compat.privacy_evaluator.cifar10 import TFCIFAR10, TorchCIFAR10
+from adversarium.compat.privacy_evaluator.label_only import (
+    MembershipInferenceLabelOnlyDecisionBoundaryAttack,
+)
 
 __all__ = [
     "TFCIFAR10",
@@ -23,6 +26,7 @@ __all__ = [
     "MembershipInferenceAttackAnalysis",
     "MembershipInferenceBlackBoxAttack",
     "MembershipInferenceBlackBoxRuleBasedAttack",
+    "MembershipInferenceLabelOnlyDecisionBoundaryAttack",
     "Slicing",
     "TorchCIFAR10",
     "tf_dcti",

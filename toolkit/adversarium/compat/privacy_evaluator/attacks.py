@@ -12,7 +12,7 @@ from adversarium.core import classifier as core
 from adversarium.core.arrays import to_numpy
 from adversarium.core.errors import InputError, unknown
 from adversarium.core.frameworks import comes_from
-from adversarium.core.records import as_records, read_inputs
+from adversarium.core.records import Records, as_records, read_inputs
 from adversarium.core.subject import examine
 from adversarium.core.tuning import tuned
 from adversarium.membership.fingerprints import fingerprints
@@ -129,13 +129,18 @@ class MembershipInferenceBlackBoxAttack(MembershipInferenceAttack):
             raise InputError(
                 "The attack is not fitted. Call fit(x_train, y_train, x_test, y_test) first."
             )
-        if seen := int(np.isin(fingerprints(as_records((x, y), "x, y")), self._fitted_on).sum()):
-            warnings.warn(
-                f"The attack was fitted on {seen:,} of these {len(columns):,} records, so it may "
-                "recall them instead of detecting a leak. Attack other records.",
-                stacklevel=3,
-            )
+        warn_if_seen(as_records((x, y), "x, y"), self._fitted_on)
         return np.asarray(self._estimator.predict_proba(describe_answers(logits, columns))[:, 1])
+
+
+def warn_if_seen(records: Records, fitted_on: np.ndarray) -> None:
+    """Warn if an attack is about to be scored on records, given as fingerprints, that it knows."""
+    if seen := int(np.isin(fingerprints(records), fitted_on).sum()):
+        warnings.warn(
+            f"The attack was fitted on {seen:,} of these {len(records):,} records, so it may "
+            "recall them instead of detecting a leak. Attack other records.",
+            stacklevel=4,
+        )
 
 
 def read_membership(values: Any, size: int, argument: str) -> np.ndarray:

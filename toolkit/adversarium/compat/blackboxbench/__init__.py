@@ -1,0 +1,5 @@
+"""Running BlackboxBench's query-attack config files. docs/blackboxbench.md describes them."""
+
+from adversarium.compat.blackboxbench.running import run
+
+__all__ = ["run"]

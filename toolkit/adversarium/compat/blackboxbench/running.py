@@ -1,0 +1,102 @@
+"""Running a config on the models and data that its names are mapped to."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from adversarium import datasets, robustness
+from adversarium.compat.blackboxbench.config import Config, read_config
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import InputError, unknown, whole_number
+from adversarium.core.records import Records
+from adversarium.core.subject import adjusted, examine, numeric
+from adversarium.core.threat import describe_eps
+from adversarium.robustness import RobustnessResult
+from adversarium.zoo.files import open_model
+
+_RANKS = {"most_likely": 0, "median": 3, "least_likely": -1}  # among the wrong classes
+
+
+def run(
+    path: str | Path, names: Mapping[str, str] | None = None, *, size: int | None = None
+) -> RobustnessResult:
+    """Run a query config. The result's `notes` record every translation.
+
+    Args:
+        path: The config file.
+        names: What the file's model and data set names stand for: a zoo name, `file.py:function`
+            or `.keras` file; a data set's name or an `.npz` file.
+        size: How many records to attack, in place of the file's `num_eval_examples`.
+    """
+    try:
+        return _run(read_config(Path(path)), dict(names or {}), size)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _run(config: Config, names: dict[str, str], size: int | None) -> RobustnessResult:
+    if config.modeln not in names:
+        raise InputError(
+            f"its model {config.modeln!r} is not mapped. Say what stands for it, as in --map "
+            f"{config.modeln}=cifar10-cnn."
+        )
+    source = names.get(config.dset_name, config.dset_name)
+    if source not in datasets.names() and config.dset_name not in names:
+        raise InputError(
+            f"its data set {source!r} is not mapped. Say what stands for it, as in --map "
+            f"{source}=images.npz."
+        )
+    wanted = config.num_eval_examples if size is None else whole_number("size", size, minimum=1)
+    model = open_model(names[config.modeln])
+    notes = [
+        f"The file's model {config.modeln!r} was {names[config.modeln]!r}, and its data set "
+        f"{config.dset_name!r} was {source!r}."
+    ]
+    if model.bounds is None:
+        model = adjusted(model, bounds=(0, 1))
+        notes.append("The model had no bounds, so 0 to 1 were assumed.")
+    pool = (
+        datasets.read(source)
+        if source.endswith(".npz")
+        else datasets.load(source, "test", channels_first=model.framework != "tensorflow")
+    )
+    data = pool[:wanted]
+    low, high = model._space.box(numeric(data, "records"), "records")
+    spec, threat, unused = config.translate(float((high - low).max()))
+    notes.append(
+        f"{config.attack_name} ran as {spec}, at eps {describe_eps(threat.eps or 0)} in the "
+        "model's units."
+    )
+    if unused:
+        notes.append(f"These keys had no effect: {', '.join(unused)}.")
+    targets = None
+    if config.target:
+        data, targets = _with_targets(model, data, config)
+    if len(data) != config.num_eval_examples:
+        notes.append(
+            f"{len(data):,} records were attacked, where the file asks for "
+            f"{config.num_eval_examples:,}."
+        )
+    starts = pool if config.target else "noise"  # as in BlackboxBench, where that can work
+    result = robustness.audit(
+        model, data, threat, [spec], targets=targets, starts=starts, seed=config.seed
+    )
+    return replace(result, notes=[" ".join(notes)])
+
+
+def _with_targets(model: Classifier, data: Records, config: Config) -> tuple[Records, np.ndarray]:
+    """The records that can have a target of the file's kind, and those targets."""
+    model, classes = examine(model, records=data)
+    y, kind = classes.columns(data.y, "records"), config.target_type
+    if kind.startswith("label") and kind[5:].isdecimal() and int(kind[5:]) < len(classes.labels):
+        keep = y != int(kind[5:])
+        return data[keep], np.full(keep.sum(), classes.labels[int(kind[5:])])
+    if kind not in (*_RANKS, "random"):
+        raise unknown("target_type", kind, [*_RANKS, "random", "label0"])
+    scores = model.logits(data.x)
+    scores = np.random.default_rng(config.seed).random(scores.shape) if kind == "random" else scores
+    scores[np.arange(len(y)), y] = -np.inf
+    wrong = np.argsort(-scores, axis=1, kind="stable")[:, :-1]
+    return data, classes.labels[wrong[:, min(_RANKS.get(kind, 0), wrong.shape[1] - 1)]]

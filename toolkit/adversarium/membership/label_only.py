@@ -1,0 +1,54 @@
+"""Membership from labels alone: a model keeps its training records further from the boundary."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from adversarium import register
+from adversarium.core.attacking.judge import HELD
+from adversarium.core.attacking.setup import build_arena, check_attacks
+from adversarium.core.classifier import Classifier
+from adversarium.core.frameworks import seeded
+from adversarium.core.records import Records
+from adversarium.core.registry import ROBUSTNESS
+from adversarium.core.subject import examine
+from adversarium.core.threat import Threat
+
+Distances = Callable[[str, int], np.ndarray]  # an attack's spec and budget -> one distance a record
+
+
+@register.membership("label_only", access="labels")
+def label_only(
+    logits: np.ndarray,
+    y: np.ndarray,
+    *,
+    distances: Distances,
+    attack: str = "cgba",
+    queries: PositiveInt = 200,
+) -> np.ndarray:
+    """The distance to the decision boundary (Choquette-Choo et al. 2021; Li and Zhang 2021)."""
+    return distances(attack, queries)
+
+
+def boundary_distances(
+    model: Classifier,
+    records: Records,
+    spec: str,
+    queries: int,
+    *,
+    seed: int,
+    norm: str | None = None,
+    starts: Any = None,
+) -> np.ndarray:
+    """0 for a misclassified record, infinity where no example was found, and NaN on a failure."""
+    attack = ROBUSTNESS.resolve([spec])[0]
+    threat = Threat(norm or ("2" if "2" in attack.norms else "inf"), None, queries)
+    with seeded(seed):
+        model, classes = examine(model, records=records)
+        check_attacks([attack], model, threat.norm, records.x.shape[1:])
+        outcome, _ = build_arena(model, classes, records, threat, starts=starts, seed=seed).run(
+            attack
+        )
+    return np.where(outcome["status"] == HELD, np.inf, outcome["distance"])
