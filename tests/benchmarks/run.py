@@ -5,6 +5,9 @@ import sys
 import footprint
 import membership
 import pgd
+import queries
+
+from adversarium.datasets import cifar
 
 PARTS = {
     "pgd": pgd.run,
@@ -14,6 +17,15 @@ PARTS = {
     "widgets": footprint.widgets,
     "notebooks": footprint.notebooks,
 }
+if cifar.local_copy():
+    PARTS |= {
+        "square": queries.square,
+        "labels": queries.labels,
+        "catalogue": queries.catalogue,
+        "query-memory": queries.memory,
+    }
+else:
+    print("The query benchmarks are left out: ADVERSARIUM_DATA holds no CIFAR-10.")
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -12,6 +12,10 @@ def step(model, x, y):
 
 
 MISTAKES = [
+    ("bisect", lambda fooled, near, far, steps: far, "far from the boundary"),
+    ("bisect", lambda fooled, near, far, steps: near, "does not fool"),
+    ("median_queries", lambda queries, fooled: np.median(queries[fooled]), "only the successes"),
+    ("median_queries", lambda queries, fooled: np.median(queries), "infinite"),
     ("rule_advantage", lambda a, b: a.mean(), "TPR alone"),
     ("rule_advantage", lambda a, b: abs(a.mean() - b.mean()), "absolute value"),
     ("any_false_alarm", lambda rate, n: rate * n, "Adding"),

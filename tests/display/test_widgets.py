@@ -56,6 +56,16 @@ def test_attack_offers_a_users_own_attack(cnn, others, norm):
     assert "Fooled: " in panel.view.value
 
 
+def test_race_and_progress(cnn, others):
+    namespace = {"adv": adv, "model": cnn, "records": others[:3]}
+    race = adv.widgets.race(cnn, others[:3], adv.Threat("inf"))
+    assert "run_rays" in race.controls
+    assert not {"run_square", "run_cgba", "run_pgd"} & set(race.controls)
+    race.controls["queries"].value = 100
+    drive(race, namespace)
+    drive(adv.widgets.progress(cnn, others[:3]), namespace)
+
+
 def test_users_text_stays_text(cnn, members, others):
     nasty = r"<script>$\frac$"
     sets = [

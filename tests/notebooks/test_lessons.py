@@ -11,7 +11,7 @@ from adversarium.datasets import cifar
 from adversarium.report.publishing import OwnKernel
 
 LESSONS = {path.name[:2]: path for path in sorted(notebooks_folder().glob("[0-9]*.ipynb"))}
-SIZES = {"01": 1000, "02": 200, "03": 2000, "04": 2000, "05": 100}
+SIZES = {"01": 1000, "02": 200, "03": 2000, "04": 2000, "05": 100, "08": 12}
 CLAIMS = {
     "01": """
         assert leak.select("rule", "all").verdict.item() == "leak"
@@ -33,6 +33,7 @@ CLAIMS = {
         assert found.tpr_low["rmia"] > found.tpr_high["loss"] and found.tpr_low["loss"] < 0.01
         assert min(found.tpr["lira"], found.tpr["rmia"]) > found.tpr.drop(["lira", "rmia"]).max()
         assert audit_with(2).tpr_at(0.01).set_index("attack").tpr["rmia"] > 2 * found.tpr["loss"]
+        assert blind.table.advantage_naive[1] >= blind.table.advantage_naive[0] > 0
         hard = gain.argmax()
         assert log_odds[inside[:, hard], hard].min() > log_odds[~inside[:, hard], hard].max()
         bands = risks.groupby(band)[["risk", "member"]].mean()
@@ -48,6 +49,12 @@ CLAIMS = {
         assert hiding["loss"] < exact["loss"] and abs(hiding["rule"] - exact["rule"]) < 0.01
         assert spent <= 3 and bounds["no defence"].lower > 1
         assert all(bounds[name].lower < promise for name, promise in promised.items())
+    """,
+    "08": """
+        median = by_labels.select(slices="all").set_index("attack").median_distance
+        assert max(median["cgba"], median["hop_skip_jump"]) < median["boundary"]
+        assert 0 < by_scores.table.n_fooled[0] <= white_box.n_fooled
+        assert by_labels.records.queries.max() == 500
     """,
     "05": """
         assert attacked == exact and abs(clean_accuracy - noisy_accuracy) < 0.05

@@ -3,6 +3,7 @@
 from adversarium.display.accuracy_chart import accuracy
 from adversarium.display.membership_charts import roc, scores, tradeoff
 from adversarium.display.pictures import example, examples, exposed, images
+from adversarium.display.query_chart import queries
 from adversarium.display.slice_chart import slices
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "examples",
     "exposed",
     "images",
+    "queries",
     "roc",
     "scores",
     "slices",

@@ -2,6 +2,7 @@
 
 from adversarium.display.attack_widget import attack
 from adversarium.display.explore_widget import explore
+from adversarium.display.query_widgets import progress, race
 from adversarium.display.roc_widget import roc
 
-__all__ = ["attack", "explore", "roc"]
+__all__ = ["attack", "explore", "progress", "race", "roc"]

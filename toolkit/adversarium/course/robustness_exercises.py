@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from adversarium.course.checking import compare, exercise
+from adversarium.course.checking import MistakeError, compare, exercise
 
 Answer = Callable[..., Any]
 
@@ -72,4 +72,45 @@ def fgsm(answer: Answer) -> None:
         (x + step).clamp(0, 1),
         mistakes,
         "Not quite. Move each pixel by eps, in the direction of the sign of the loss's gradient.",
+    )
+
+
+@exercise
+def bisect(answer: Answer) -> None:
+    asked = []
+
+    def is_fooled(point: np.ndarray) -> bool:
+        asked.append(point)
+        return bool(point[0] > 0.3)
+
+    found = np.asarray(answer(is_fooled, np.zeros(2), np.array([1.0, 2.0]), 10), float)
+    if len(asked) > 10:
+        raise MistakeError(f"You ask {len(asked)} times in 10 steps. One query a step is enough.")
+    if found[0] <= 0.3:
+        raise MistakeError("Your point does not fool the model. Return the end that does.")
+    if found[0] > 0.3 + 2**-10:
+        raise MistakeError(
+            "Your point is far from the boundary. If the middle fools, it becomes the far end."
+        )
+
+
+@exercise
+def median_queries(answer: Answer) -> None:
+    queries, fooled = np.array([10.0, 20, 50, 100, 100]), np.array([True, True, True, False, False])
+    mistakes = {
+        "You count only the successes, which flatters an attack that often fails.": 20,
+        "That is a mean. Failures have no number to average; take the median.": queries.mean(),
+    }
+    compare(
+        answer(queries.copy(), fooled),
+        50,
+        mistakes,
+        "Not quite. Give each failure infinitely many queries.",
+    )
+    mistakes = {"Most records failed, so the median is not the budget: it is infinite.": 100}
+    compare(
+        answer(queries.copy(), np.arange(5) < 1),
+        np.inf,
+        mistakes,
+        "Not quite. Give each failure infinitely many queries.",
     )

@@ -34,7 +34,9 @@ def attack(
     norm = Threat(norm).norm
     sizes = [describe_eps(span * level / (255 if norm == "inf" else 16)) for level in _LEVELS]
     offered = [
-        name for name, entry in ROBUSTNESS.entries.items() if entry.runs_with(classifier.access)
+        name
+        for name, entry in ROBUSTNESS.entries.items()
+        if entry.suits(classifier.access, norm, data.x.shape[1:])
     ]
     titles = [
         f"{row}: {classes.names[column]}"
@@ -52,7 +54,7 @@ def attack(
 
     @functools.lru_cache(maxsize=64)
     def draw(image: int, attack: str, eps: str) -> tuple[str, str]:
-        fooled = robustness.audit(classifier, data[image], Threat(norm, eps), [attack or "pgd"])  # type: ignore[arg-type]
+        fooled = robustness.audit(classifier, data[image], Threat(norm, eps), [attack])  # type: ignore[arg-type]
         sentence = one_record(fooled.records.iloc[0], fooled.class_names)
         call = (
             f"threat = adv.Threat({norm!r}, eps={eps})\n"
