@@ -100,6 +100,7 @@ def test_targets(write, kind, rank):
     [
         ({"attack_name": "print('run')"}, "Unknown attack_name"),
         ({"attack": {"q": "print('run')"}}, "attack_config.q .* Give a number"),
+        ({"attack": {"lr": float("nan")}}, "attack_config.lr .* Give a number"),
         ({"attack": {"lrr": 1}}, "Did you mean 'lr'"),
         ({"attack": {"sigma": 0.1}}, "Only 0 can be run"),
         ({"attack": {"q": 0}}, "greater than 0"),

@@ -78,3 +78,21 @@ def test_select(leak):
     ]
     with pytest.raises(adv.InputError, match="Did you mean 'class'"):
         leak.select(slices="clas")
+
+
+def test_files_of_format_version_1_still_open():
+    """These files stand for what users have stored. Never write them anew."""
+    leak, fooled = (
+        adv.load(Path(__file__).parent / f"version_1/{name}.json") for name in ("leak", "fooled")
+    )
+    assert leak.resliced(leak.slicing).table.auc.tolist() == pytest.approx(leak.table.auc.tolist())
+    assert (len(leak.records), leak.to_dict()["attacks"]) == (40, ["loss", "learned"])
+    assert (fooled.examples.shape, fooled.threat) == (
+        (10, 12),
+        adv.Threat("2", 0.3, 50, frozen=[0]),
+    )
+    assert (
+        fooled.query_curve("cgba").n_fooled.iloc[-1]
+        == fooled.select("cgba", "all").n_fooled.item()
+        > 0
+    )

@@ -46,7 +46,8 @@ CLAIMS = {
         assert auc["early stopping"] > leaks["early stopping"].select("loss", "all").auc.item()
         assert max(auc[name] for name in private_models) < 0.54
         exact, hiding = advantages.values()
-        assert hiding["loss"] < exact["loss"] and abs(hiding["rule"] - exact["rule"]) < 0.01
+        assert hiding["loss"] > exact["loss"] / 2 and abs(hiding["rule"] - exact["rule"]) < 0.01
+        assert "tie" in hidden.tpr_at(0.01).reason.iloc[1]
         assert spent <= 3 and bounds["no defence"].lower > 1
         assert all(bounds[name].lower < promise for name, promise in promised.items())
     """,

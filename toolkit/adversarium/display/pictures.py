@@ -127,7 +127,7 @@ def _draw_change(
     largest = float(np.abs(change).max())
     low, high = min(clean.min(), attempt.min()), max(clean.max(), attempt.max())
     show_image(panels[0], clean, low, high)
-    show_image(panels[1], change, -(largest or 1), largest or 1, "RdBu_r")
+    show_image(panels[1], change, -(largest or 1), largest or 1, "coolwarm")
     show_image(panels[2], attempt, low, high)
     names = list(fooled.class_names.values())
     before, after = (

@@ -108,7 +108,7 @@ class Config(pydantic.BaseModel, extra="forbid"):
 def read_config(path: Path) -> Config:
     """The checked content of a config file."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), parse_constant=str)  # NaN is no number
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"can't read it as JSON ({describe(error)}). Check the file.") from error
     if not isinstance(content, dict) or "attack_name" not in content:
