@@ -13,7 +13,7 @@ from adversarium.membership import MembershipResult
 from adversarium.membership.wording import needs_reason
 
 _CELL = (
-    "padding:3px 9px;text-align:left;line-height:1.35;border-bottom:1px solid "
+    "padding:3px 5px;text-align:left;line-height:1.35;border-bottom:1px solid "
     "#8884;vertical-align:top"
 )
 _SMALL = '<small style="display:inline-block;min-width:8.5em">'

@@ -29,7 +29,7 @@ _PAGE = """<!DOCTYPE html>
 body {{ font: 16px system-ui, sans-serif; color: #1a1a1a; background: white }}
 body {{ max-width: 900px; margin: 2em auto; padding: 0 1em }}
 h2 {{ margin-top: 1.8em; padding-bottom: .2em; border-bottom: 1px solid #ccc }}
-table {{ font-size: 14px; margin: 1em 0 }}
+table {{ font-size: 13px; margin: 1em 0 }}
 small {{ color: #555 }}
 summary {{ cursor: pointer; color: #0072B2 }}
 </style></head><body>{body}</body></html>
