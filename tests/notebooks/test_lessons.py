@@ -8,7 +8,7 @@ import pytest
 
 from adversarium.course import notebooks_folder
 from adversarium.datasets import cifar
-from adversarium.report.publishing import OwnKernel
+from adversarium.report.kernel import OwnKernel
 
 LESSONS = {path.name[:2]: path for path in sorted(notebooks_folder().glob("[0-9]*.ipynb"))}
 SIZES = {"01": 1000, "02": 200, "03": 2000, "04": 2000, "05": 100, "08": 12}

@@ -1,23 +1,18 @@
 """Running `report.ipynb` through papermill, and writing the report's three files."""
 
 import json
-import logging
-import sys
-import tempfile
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbconvert import HTMLExporter
 
 from adversarium.core.errors import InputError
 from adversarium.core.files import check_folder, write_files
 from adversarium.course import notebooks_folder
+from adversarium.report.kernel import execute
 from adversarium.report.sections import JSON_TYPE
 from adversarium.report.settings import read_settings
 from adversarium.zoo.files import model_file
@@ -36,18 +31,6 @@ summary {{ cursor: pointer; color: #0072B2 }}
 """
 
 
-class OwnKernel(AsyncKernelManager):
-    """Starts this very Python, whatever kernels the user has installed as "python3"."""
-
-    def __init__(self, **options: Any) -> None:
-        local = (
-            {}
-            if sys.platform == "win32"
-            else {"transport": "ipc", "ip": tempfile.mktemp(prefix="adversarium-")}
-        )
-        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
-
-
 def publish(parameters: Mapping[str, Any], out: Path) -> dict[str, Any]:
     """Write report.html, report.json and report.ipynb into `out`, all or none; return the JSON."""
     settings = read_settings(parameters)
@@ -58,7 +41,8 @@ def publish(parameters: Mapping[str, Any], out: Path) -> dict[str, Any]:
         name: value if isinstance(value, str | int | None) else repr(value)
         for name, value in settings.model_dump(include=set(parameters)).items()
     }
-    notebook = _execute(injected)
+    notebook = execute(nbformat.read(notebooks_folder() / "report.ipynb", 4), injected)
+    notebook.metadata.pop("widgets", None)  # finished progress bars
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     content: dict[str, Any] = next(
         output.data[JSON_TYPE] for output in outputs if JSON_TYPE in output.get("data", {})
@@ -79,25 +63,6 @@ def _check_folder(out: Path) -> None:
     check_folder(out)
     if (out / "report.ipynb").resolve() == (notebooks_folder() / "report.ipynb").resolve():
         raise InputError(f"{out} holds the report's own source. Give --out another folder.")
-
-
-def _execute(parameters: dict[str, Any]) -> Any:
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    try:
-        notebook = papermill.execute_notebook(
-            nbformat.read(notebooks_folder() / "report.ipynb", 4),
-            None,
-            parameters,
-            kernel_name="python3",
-            kernel_manager_class=OwnKernel,
-            progress_bar=sys.stderr.isatty(),
-        )
-    except papermill.PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
-            raise InputError(error.evalue) from None
-        raise
-    notebook.metadata.pop("widgets", None)  # finished progress bars
-    return notebook
 
 
 def _html(notebook: Any, title: str) -> str:
