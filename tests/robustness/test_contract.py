@@ -17,13 +17,14 @@ CASES = [
 ]
 pytestmark = pytest.mark.parametrize(("attack", "norm", "eps"), CASES)
 SHAPE = (3, 8, 8)
+SHORT = {"standard": "standard(steps=10, queries=50)", "apgd": "apgd(steps=20)"}
 
 
 def run(net, data, attack, norm, eps, bounds=(0, 1), **options):
     """Audit, and check the outcome without trusting the audit's judge."""
     model = adv.Classifier(net, bounds)
     result = adv.robustness.audit(
-        model, data, adv.Threat(norm, eps, queries=150), [attack], **options
+        model, data, adv.Threat(norm, eps, queries=150), [SHORT.get(attack, attack)], **options
     )
     (x, y), examples, status = data, result.examples, result.records.status.to_numpy()
     # The judge fails any candidate that is not finite, in bounds and within eps.

@@ -29,6 +29,8 @@ def attack(
 ) -> Callable[[Function], Function]:
     """Register `attack(model, x, y, threat, *, rng, **options)`: tensors in, candidates out.
 
+    It also takes a subclass of one of ART's evasion attacks, whose traits are read from the class.
+
     Args:
         name: Its name in spec strings.
         access: What `model(x)` answers: "labels", "scores" (logits), or "gradients"

@@ -44,12 +44,10 @@ def wrap(classifier: Any, space: InputSpace, shape: tuple[int, ...]) -> Any:
     }
     if classifier.access != "gradients":
         return BlackBoxClassifierNeuralNetwork(classifier.probabilities, **shared)
-    return PyTorchClassifier(
-        _Logits(classifier), nn.CrossEntropyLoss(), device_type="cpu", **shared
-    )
+    return PyTorchClassifier(Logits(classifier), nn.CrossEntropyLoss(), device_type="cpu", **shared)
 
 
-class _Logits(nn.Module):
+class Logits(nn.Module):
     """Hides the user's module from ART, which would move it and change its mode."""
 
     def __init__(self, logits: Callable[[Tensor], Tensor]) -> None:

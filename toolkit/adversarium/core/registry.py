@@ -7,8 +7,11 @@ from typing import Any, TypeVar
 
 import pydantic
 
+from adversarium.core.attacking import art_attacks
 from adversarium.core.errors import InputError, unknown
-from adversarium.core.specs import parse_spec, split_specs
+from adversarium.core.frameworks import comes_from
+from adversarium.core.scripts import name_in_file
+from adversarium.core.specs import parse_spec, split_file, split_specs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 AttackSpec = str | Callable[..., Any]
@@ -74,8 +77,13 @@ class Registry:
                 and not _is_ours(function)
             ):
                 raise InputError(f"{name!r} is a built-in {self.kind}. Choose another name.")
-            self._options_of(name, function)
-            self.entries[name] = Attack(name, function, access, **traits)
+            attack = (
+                self._from_art(name, function)
+                if art_attacks.is_art_attack(function)
+                else Attack(name, function, access, **traits)
+            )
+            self._options_of(name, attack.function)
+            self.entries[name] = attack
             return function
 
         return add
@@ -95,15 +103,28 @@ class Registry:
 
     def _resolve(self, spec: AttackSpec) -> Attack:
         options: dict[str, Any] = {}
+        if isinstance(spec, Attack):
+            return spec
         if isinstance(spec, str):
-            name, options = parse_spec(spec)
-            if name not in self.entries:
+            path, call = split_file(spec)
+            name, options = parse_spec(call)
+            if path is not None:
+                attack = self._from_callable(name_in_file(path, name, "attacks"))
+            elif name.startswith("art.") and self is ROBUSTNESS:
+                attack = self._from_art(name, art_attacks.named(name.removeprefix("art.")))
+            elif name in self.entries:
+                attack = self.entries[name]
+            else:
                 raise unknown(self.kind, name, self.entries)
-            attack = replace(self.entries[name], name=spec.strip())
+            attack = replace(attack, name=spec.strip())
+        elif comes_from(spec, "art"):
+            raise InputError(
+                f"attacks holds a {type(spec).__name__} that is tied to an estimator. Give its "
+                f"class, or a spec such as 'art.{type(spec).__name__}(max_iter=10)'."
+            )
         elif callable(spec):
-            name = getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
-            registered = (entry for entry in self.entries.values() if entry.function is spec)
-            attack = next(registered, Attack(name, spec, self._access))
+            attack = self._from_callable(spec)
+            name = attack.name
         else:
             raise InputError(
                 f"attacks holds {spec!r}. Give names such as 'pgd(steps=20)', or functions."
@@ -119,6 +140,23 @@ class Registry:
                     f"{name} needs the option {option!r}, as in '{name}({option}=...)'."
                 )
         return replace(attack, options=options)
+
+    def _from_callable(self, function: Any) -> Attack:
+        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        if not callable(function):
+            raise InputError(f"attacks names a {name}. Name a function, or an ART attack class.")
+        for entry in self.entries.values():
+            if function in (entry.function, getattr(entry.function, "art_class", None)):
+                return entry
+        if art_attacks.is_art_attack(function):
+            return self._from_art(name, function)
+        return Attack(name, function, self._access)
+
+    def _from_art(self, name: str, kind: Any) -> Attack:
+        if self is not ROBUSTNESS:
+            raise InputError(f"{name} is an evasion attack, and no {self.kind}.")
+        adapter = art_attacks.Adapter(kind)
+        return Attack(name, adapter, adapter.access, adapter.minimal)
 
     def _options_of(self, name: str, function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
         signature = inspect.signature(function)
@@ -148,7 +186,8 @@ def require_access(attacks: Iterable[Attack], access: str, framework: str) -> No
 
 
 def _is_ours(function: Callable[..., Any]) -> bool:
-    return getattr(function, "__module__", "").startswith("adversarium.")
+    source = getattr(function, "art_class", function)
+    return getattr(source, "__module__", "").startswith("adversarium.")
 
 
 def _checked(name: str, parameter: inspect.Parameter, value: Any) -> Any:

@@ -32,8 +32,16 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     return name, options
 
 
+def split_file(spec: str) -> tuple[str | None, str]:
+    """The file in "mine.py:attack(steps=5)", if there is one, and the rest."""
+    found = re.fullmatch(r"(.+?\.py):([A-Za-z_]\w*(?:\(.*\))?)", spec.strip(), re.DOTALL)
+    return (found[1], found[2]) if found else (None, spec)
+
+
 def split_specs(text: str) -> list[str]:
     """The specs in "fgsm, pgd(steps=5, restarts=2)", with or without brackets and quotes."""
+    if ".py:" in text and not text.lstrip().startswith(("[", "(", "'", '"')):  # a path is no Python
+        return [part.strip() for part in re.split(r",(?![^()]*\))", text)]
     node = _parse(text)
     parts = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
     return [

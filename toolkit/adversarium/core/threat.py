@@ -108,7 +108,7 @@ class BoundThreat(Threat):
         shrink = (self.eps / self.length(change).clamp_min(torch.finfo(x.dtype).tiny)).clamp_max(1)
         return (x + per_record(shrink, x) * change).clamp(*self.bounds)
 
-    def random_start(self, x: Tensor, rng: torch.Generator) -> Tensor:
+    def random_start(self, x: Tensor, rng: torch.Generator | None) -> Tensor:
         """A random valid point within eps of each record."""
         assert self.eps is not None
         if self.norm == "inf":

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,28 @@ from torch.fx.experimental.optimization import fuse
 from torch.overrides import TorchFunctionMode
 
 from adversarium.core.arrays import exact_float, to_tensor
+from adversarium.core.backends.defended import DefendedBackend
 from adversarium.core.backends.pytorch import TorchBackend
 from adversarium.core.classifier import Classifier
 
-MIN_RECORDS = 32  # below this, tuning takes longer than it saves
+MIN_PASSES = 32  # over all records; below this, tuning takes longer than it saves
 _PROBE_RECORDS = 4
 _LARGE_BLOCK_BYTES = 31 * 2**20
 _ACTIVATION_BYTES = {"cpu": 2**22, "cuda": 2**28}  # a batch's largest layer: cache, or GPU memory
 
 
-def tuned(model: Classifier, x: np.ndarray | pd.DataFrame) -> Classifier:
+def tuned(model: Classifier, x: np.ndarray | pd.DataFrame, passes: int = 1) -> Classifier:
     """A classifier that answers as `model` does on records like `x`, faster where possible.
 
-    `model` must have predicted before. It is returned itself if no faster copy agrees with it.
+    `model` must have predicted before. It is returned itself if no faster copy agrees with it,
+    or if `passes` for each record are too little work to repay the copy.
     """
     backend = model._backend
-    if not isinstance(backend, TorchBackend) or len(x) < MIN_RECORDS:
+    if isinstance(backend, DefendedBackend):
+        fast, inner = copy.copy(model), tuned(backend.inner, x, passes)
+        fast._backend, fast.batch_size = replace(backend, inner=inner), inner.batch_size
+        return fast
+    if not isinstance(backend, TorchBackend) or len(x) * passes < MIN_PASSES:
         return model
     try:
         probe = _probe(x)
@@ -104,7 +111,9 @@ def _pool_before_relu(traced: Any) -> nn.Module:
 
 
 def _probe(x: np.ndarray | pd.DataFrame) -> Tensor:
-    rows = to_tensor(exact_float(np.asarray(x[:_PROBE_RECORDS])))
+    rows = to_tensor(
+        exact_float(np.asarray(x[:_PROBE_RECORDS])[np.arange(_PROBE_RECORDS) % len(x)])
+    )
     # Flat regions tie in max pooling, where two right gradients may differ.
     noise = torch.rand(rows.shape, generator=torch.Generator().manual_seed(0))
     return (

@@ -8,8 +8,6 @@ import pandas as pd
 import torch
 
 from adversarium.core.arrays import to_numpy
-from adversarium.core.attacking.arena import NO_GRADIENT, NO_START
-from adversarium.core.attacking.judge import FAILED, VOTES, Judge
 from adversarium.core.attacking.setup import build_arena, check_attacks
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.frameworks import seeded
@@ -18,6 +16,7 @@ from adversarium.core.registry import ROBUSTNESS, AttackSpec
 from adversarium.core.slicing import Slicing, read_slicing, with_attributes
 from adversarium.core.subject import Classes, chance_warnings, examine
 from adversarium.core.threat import Threat
+from adversarium.robustness.doubts import doubts
 from adversarium.robustness.result import RobustnessResult
 from adversarium.robustness.table import build_table
 
@@ -65,6 +64,7 @@ def audit(
             classifier, classes, data, threat, targets=goals, starts=starts, seed=seed
         )
         outcomes, trails = zip(*map(arena.run, chosen), strict=True)
+        doubted = doubts(arena, list(zip(chosen, outcomes, strict=True)))
 
     predictions, channels_last = (
         arena.predictions.numpy(),
@@ -96,7 +96,7 @@ def audit(
         warnings=[
             *classifier._backend.caveats,
             *chance_warnings(y, predictions, "records"),
-            *_warnings(rows, arena.judge),
+            *doubted,
         ],
         model_name=classifier.name,
         attacks=attack_names,
@@ -119,7 +119,7 @@ def audit(
 def default_attack(access: str, threat: Threat, shape: tuple[int, ...]) -> str:
     """The strongest built-in attack for what the model offers."""
     if access == "gradients":
-        return "pgd"
+        return "standard"
     if threat.norm == "2":
         return "cgba"
     if access == "scores" and threat.eps is not None and len(shape) == 3:
@@ -142,27 +142,3 @@ def _read_targets(targets: Any, y: np.ndarray, classes: Classes) -> np.ndarray:
             f"{same.argmax()}. Give those another target, or leave them out."
         )
     return goals
-
-
-def _warnings(records: pd.DataFrame, judge: Judge) -> list[str]:
-    warnings = [
-        f"The attack {attack!r} failed on {len(failed):,} records ({failed['reason'].iloc[0]}). "
-        "A record on which every attack failed does not count as robust."
-        for attack, failed in records[records["status"] == FAILED].groupby("attack", sort=False)
-    ]
-    advice = {
-        NO_START: "Allow more queries, or pass starts=",
-        NO_GRADIENT: "Add an attack that needs no gradients",
-    }
-    stuck = records[records["reason"].isin(list(advice))].groupby(["attack", "reason"], sort=False)
-    warnings += [
-        f"{len(rows):,} records held against {attack!r}, but that says little: {reason}. "
-        f"{advice[str(reason)]}."
-        for (attack, reason), rows in stuck
-    ]
-    if judge.is_random:
-        warnings.append(
-            f"The model's answers are random, so each was settled by a majority of {VOTES}. "
-            "Attacks that don't average over the randomness make such a model look too robust."
-        )
-    return warnings

@@ -1,7 +1,7 @@
 """Running one attack over the records in chunks, and surviving whatever it does."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ BATCHES_PER_CHUNK = 8  # enough that batches stay full as fooled records drop ou
 QUERY_CHUNK_VALUES = 2**19  # query attacks keep many copies of each record
 NO_START = "no query fooled the model, so the attack had no starting point"
 NO_GRADIENT = "the gradient was zero, so the attack could not move"
+BY_QUERIES = "it withstood the gradients, and fell to queries alone"
 _TRAIL = {"record": np.int64, "queries": np.int64, "distance": float}
 
 
@@ -80,41 +81,59 @@ class Arena:
         with progress_bar(len(todo), attack.name) as bar:
             for rows in np.array_split(todo, -(-len(todo) // step)) if len(todo) else ():
                 x, y = self.x[rows].to(self.device), self.goals[rows].to(self.device)
-                oracle = Oracle(self.answers, x, y, self.threat, attack.access)
+                oracle = Oracle(
+                    self.answers, x, y, self.threat, attack.access, self.judge.is_random
+                )
                 for column, values in self._run_chunk(
                     attack, oracle, torch.from_numpy(rows), rng
                 ).items():
                     outcome[column][rows] = values
                 outcome["queries"][rows] = oracle.queries.cpu().numpy()
-                trails.append(np.array(oracle._trail).reshape(-1, 3))
+                trails.append(np.array(oracle._evidence()[2]).reshape(-1, 3))
                 trails[-1][:, 0] = rows[trails[-1][:, 0].astype(int)]
                 bar.update(len(rows))
         return pd.DataFrame(outcome), _verified_trail(np.concatenate(trails), outcome)
 
+    def among(self, rows: np.ndarray, threat: BoundThreat) -> "Arena":
+        """An arena for some of the records, whose findings leave this one as it is."""
+        return replace(
+            self,
+            threat=threat,
+            x=self.x[rows],
+            y=self.y[rows],
+            goals=self.goals[rows],
+            starts=Starts(self.x, self.y),
+        )
+
     def _run_chunk(
         self, attack: Attack, oracle: Oracle, rows: Tensor, rng: torch.Generator
     ) -> dict[str, Any]:
+        x, y = self.x[rows].to(self.device), self.goals[rows].to(self.device)
         try:
-            candidates = self._propose(attack, oracle, rows, rng)
+            candidates = self._propose(attack, oracle, x, y, rows, rng)
         except InputError:
             raise
         except Exception as error:
             return {"reason": describe(error)}
-        ruling = self.judge.rule(
-            candidates, oracle._x, oracle._y, self.threat, minimal=attack.minimal
-        )
+        ruling = self.judge.rule(candidates, x, y, self.threat, minimal=attack.minimal)
         fooled = ruling.fooled.cpu()
+        troubles, flat, _ = oracle._evidence()
         faults = np.array(
             [
-                None if fooled[row] else fault or oracle._faults.get(row)
+                None if fooled[row] else fault or troubles.get(row)
                 for row, fault in enumerate(ruling.faults)
             ],
             object,
         )
         sound = pd.isna(faults)
-        if attack.minimal and attack.access != "gradients":
-            faults[sound & (~fooled & oracle.closest.cpu().isinf()).numpy()] = NO_START
-        faults[sound & (~fooled & (oracle._flat & ~oracle._sloped).cpu()).numpy()] = NO_GRADIENT
+        hit, asked = oracle.closest.cpu().isfinite(), oracle.queries.cpu() > 0
+        if attack.access == "gradients":
+            faults[(fooled & (oracle.closest <= ruling.distance * 1.001).cpu()).numpy()] = (
+                BY_QUERIES
+            )
+        elif attack.minimal:
+            faults[sound & (~fooled & ~hit & asked).numpy()] = NO_START
+        faults[sound & (~fooled & flat.cpu()).numpy()] = NO_GRADIENT
 
         distance = ruling.distance.cpu().masked_fill(~fooled, torch.inf)
         closest = self._closest[rows]
@@ -130,7 +149,13 @@ class Arena:
         }
 
     def _propose(
-        self, attack: Attack, oracle: Oracle, rows: Tensor, rng: torch.Generator
+        self,
+        attack: Attack,
+        oracle: Oracle,
+        x: Tensor,
+        y: Tensor,
+        rows: Tensor,
+        rng: torch.Generator,
     ) -> Tensor:
         def at_given_eps(model: Oracle, x: Tensor, y: Tensor, threat: BoundThreat) -> Tensor:
             starts = (
@@ -154,7 +179,7 @@ class Arena:
                 )
             return torch.as_tensor(answer).detach().to(x)
 
-        x, y, threat = oracle._x, oracle._y, self.threat
+        threat = self.threat
         try:
             if threat.eps is None and not attack.minimal:
                 candidates = smallest_examples(at_given_eps, oracle, x, y, threat)

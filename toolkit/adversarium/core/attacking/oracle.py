@@ -1,12 +1,15 @@
 """The model as an attack sees it: only what its access allows, with every query counted."""
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from adversarium.core.attacking.answers import Answers
 from adversarium.core.threat import BoundThreat
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # some of a call's logits, and their positions in it
 
 
 class BudgetSpent(Exception):  # noqa: N818 - it ends an attack; nothing went wrong
@@ -21,9 +24,15 @@ class Oracle:
     """
 
     def __init__(
-        self, answers: Answers, x: Tensor, y: Tensor, threat: BoundThreat, access: str
+        self,
+        answers: Answers,
+        x: Tensor,
+        y: Tensor,
+        threat: BoundThreat,
+        access: str,
+        is_random: bool = False,
     ) -> None:
-        self.access = access
+        self.access, self.is_random, self.n_classes = access, is_random, answers.n_classes
         self._answers, self._x, self._y, self._threat = answers, x, y, threat
         self._rows = torch.arange(len(x), device=x.device)
         self._queries = torch.zeros_like(self._rows)
@@ -60,23 +69,43 @@ class Oracle:
         )
 
     def gradient(
-        self, x: Tensor, y: Tensor, rows: Tensor | None = None, *, unless_fooled: bool = False
+        self,
+        x: Tensor,
+        y: Tensor,
+        rows: Tensor | None = None,
+        *,
+        loss: Loss | None = None,
+        eot: int = 1,
+        unless_fooled: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """Logits, and the gradient of `threat.loss` at `x`, in batches that fit the cache.
 
-        With `unless_fooled`, records that are fooled already may get zeros instead.
+        `loss(logits, positions)` takes its place, for the rows of `x` at those positions.
+        With `eot`, the gradient is the mean of so many draws of a random model, and the logits are
+        those of the least fooled draw. With `unless_fooled`, fooled records may get zeros.
         """
         if self.access != "gradients":
             raise RuntimeError(
                 f"this attack is registered with access={self.access!r}, which has no gradients"
             )
         owners, size = self._owners(len(x), rows), self._answers.batch_size
-        self._charge(len(x), owners)
-        batches = zip(x.split(size), y.split(size), strict=True)
-        logits, gradient = map(
-            torch.cat,
-            zip(*(self._differentiate(*batch, unless_fooled) for batch in batches), strict=True),
-        )
+        raised = loss or (lambda logits, positions: self._threat.loss(logits, y[positions]))
+
+        def draw() -> tuple[Tensor, Tensor]:
+            self._charge(len(x), owners)
+            parts = [
+                self._differentiate(x[part], y[part], part, raised, unless_fooled and eot == 1)
+                for part in torch.arange(len(x), device=x.device).split(size)
+            ]
+            logits, gradient = map(torch.cat, zip(*parts, strict=True))
+            return logits, gradient
+
+        logits, gradient = draw()
+        for number in range(2, eot + 1):
+            other, slope = draw()
+            less_fooled = self._threat.margin(other, y) < self._threat.margin(logits, y)
+            logits = torch.where(less_fooled[:, None], other, logits)
+            gradient = gradient.lerp(slope, 1 / number)
         if owners is not None:
             sizes = gradient.flatten(1).abs().amax(1)
             self._sloped[owners[sizes > 0]] = self._flat[owners[sizes == 0]] = True
@@ -109,17 +138,36 @@ class Oracle:
         view._rows = self._rows[rows]
         return view
 
+    def restricted(self, access: str, queries: int) -> "Oracle":
+        """This oracle with less access and so many more queries, for one stage of an attack."""
+        view = copy.copy(self)
+        view.access, view._budget = access, self._budget.minimum(self._queries + queries)
+        return view
+
+    def _evidence(self) -> tuple[dict[int, str], Tensor, list[tuple[int, int, float]]]:
+        """For the audit: faults by record, which never had a gradient, and each new best query."""
+        return self._faults, self._flat & ~self._sloped, self._trail
+
     @torch.enable_grad()
-    def _differentiate(self, x: Tensor, y: Tensor, unless_fooled: bool) -> tuple[Tensor, Tensor]:
+    def _differentiate(
+        self, x: Tensor, y: Tensor, positions: Tensor, loss: Loss, unless_fooled: bool
+    ) -> tuple[Tensor, Tensor]:
         inputs = x.detach().requires_grad_()
         logits = self._answers.logits(inputs)
         # A backward pass costs about a forward one, so starting again pays once most are fooled.
         if unless_fooled and 3 * (rest := ~self._threat.fooled(logits.detach(), y)).sum() < len(x):
             gradient = torch.zeros_like(x)
             if rest.any():
-                gradient[rest] = self._differentiate(x[rest], y[rest], False)[1]
+                gradient[rest] = self._differentiate(
+                    x[rest], y[rest], positions[rest], loss, False
+                )[1]
             return logits.detach(), gradient
-        return logits.detach(), torch.autograd.grad(self._threat.loss(logits, y).sum(), inputs)[0]
+        if not logits.requires_grad:  # a step such as a comparison has cut the graph
+            return logits, torch.zeros_like(x)
+        (gradient,) = torch.autograd.grad(
+            loss(logits, positions).sum(), inputs, materialize_grads=True
+        )
+        return logits.detach(), gradient
 
     def _owners(self, size: int, rows: Tensor | None) -> Tensor | None:
         """The record of each of `size` queries, if that is known."""

@@ -29,7 +29,7 @@ def smallest_examples(
     best = x.clone()
     distance = torch.full((len(x),), torch.inf, dtype=torch.float64, device=x.device)
     stopped = torch.zeros_like(distance, dtype=torch.bool)
-    widest = _diameter(x, threat)
+    widest = diameter(x, threat)
     for rung in range(RUNGS):
         eps = widest * RATIO**rung
         due = ~stopped & (model.remaining > 0) & (distance * RATIO**0.5 > eps)
@@ -68,7 +68,7 @@ def _pull_back(
     return far
 
 
-def _diameter(x: Tensor, threat: BoundThreat) -> float:
+def diameter(x: Tensor, threat: BoundThreat) -> float:
     """The widest change that the bounds allow; without bounds, far more than the data spans."""
     low, high = threat.bounds
     widths = torch.where((high - low).isfinite(), high - low, 64 * (1 + x.abs().max()))

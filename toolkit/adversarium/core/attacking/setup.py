@@ -21,6 +21,7 @@ from adversarium.core.threat import BoundThreat, Threat, check_eps
 from adversarium.core.tuning import fed_like, tuned
 
 _RANDOMNESS_SAMPLE = 16
+_FEWEST_PASSES = 20  # what the shortest of the usual attacks spends on a record
 
 
 def check_attacks(
@@ -84,7 +85,7 @@ def build_arena(
         points, labels = _read_starts(starts, clean, model, classes)
         origins = Starts(as_attacks_see(points), None if labels is None else to_tensor(labels))
 
-    fast = tuned(model, clean)
+    fast = tuned(model, clean, _FEWEST_PASSES)
     sizes = fast._rows_per_batch(shape), len(classes.labels)
     judge = Judge(
         Answers(logits_of(fed_like(model, fast)), *sizes), x[:_RANDOMNESS_SAMPLE].to(model.device)

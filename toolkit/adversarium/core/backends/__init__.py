@@ -15,6 +15,8 @@ from adversarium.core.frameworks import comes_from
 def backend_for(model: Any, outputs: str | None) -> Backend:
     """The adapter for `model`, given the kind of its outputs if the user named it."""
     unsquash = outputs not in ("logits", "labels")
+    if isinstance(model, Backend):
+        return model
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Pass a trained instance of it.")
     if isinstance(model, nn.Module):

@@ -17,6 +17,7 @@ class TorchBackend(Backend):
     framework = "pytorch"
     differentiable = True
     channels_first = True
+    learning = False  # whether the module runs in the mode that it is in
 
     def __init__(self, module: nn.Module, *, unsquash: bool, channels_last: bool = False) -> None:
         self.module = module
@@ -25,7 +26,7 @@ class TorchBackend(Backend):
         self._watch = unsquash
 
     def __call__(self, x: Tensor) -> Tensor:
-        with evaluation_mode(self.module):
+        with contextlib.nullcontext() if self.learning else evaluation_mode(self.module):
             if not self._watch:
                 return self._run(x)
             with _LastLayers() as seen:

@@ -1,0 +1,35 @@
+"""A model with steps in front of it and behind it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from adversarium.core.backends.base import Backend
+
+Step = Callable[[Tensor], Tensor]
+
+
+@dataclass
+class DefendedBackend(Backend):
+    """`inner` is a `Classifier`. Steps `before` it change inputs, and those `after` it logits."""
+
+    inner: Any
+    before: Sequence[Step]
+    after: Sequence[Step]
+
+    def __post_init__(self) -> None:
+        own = self.inner._backend
+        self.framework, self.differentiable = own.framework, own.differentiable
+        self.channels_first, self.classes = own.channels_first, own.classes
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.clone() if x.is_floating_point() else x.float()  # a step may work in place
+        for step in self.before:
+            x = step(x)
+        logits: Tensor = self.inner(x)
+        for step in self.after:
+            logits = step(logits)
+        self.caveats = self.inner._backend.caveats
+        return logits

@@ -1,0 +1,105 @@
+"""Trying a user's attack on small models whose every quirk is known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from adversarium.core.attacking.judge import FAILED, FOOLED
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import InputError
+from adversarium.core.frameworks import seeded
+from adversarium.core.registry import ROBUSTNESS, Attack, AttackSpec
+from adversarium.core.threat import Threat
+from adversarium.robustness.auditing import audit
+
+_QUERIES = 200
+_CASES: dict[str, dict[str, Any]] = {
+    "On colour images of ten classes": {},
+    "On one record": {"size": 1},
+    "With two classes": {"classes": 2},
+    "With 13 classes": {"classes": 13},
+    "On grey images that are not square": {"shape": (1, 6, 10)},
+    "With bounds from -5 to 5": {"bounds": (-5, 5)},
+}
+_FIXES = {
+    "further than eps": "End with threat.project(candidates, x).",
+    "bounds": "End with threat.project(candidates, x), which knows the model's bounds.",
+    "NaN": "Look for a division by zero.",
+    "returned": "Return one candidate for each record, shaped like x.",
+    "no gradients": "Register it with access='gradients'.",
+    "does not require grad": "Register it with access='gradients', and use model.gradient(x, y).",
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What breaks the contract, and what the attack merely can't do. True without `problems`."""
+
+    problems: list[str]
+    limits: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+    def __repr__(self) -> str:
+        verdicts = [f"✗ {each}" for each in self.problems] or ["✓ The attack keeps the contract."]
+        return "\n".join([*verdicts, *(f"Note: {each}" for each in self.limits)])
+
+
+def check_attack(attack: AttackSpec) -> Findings:
+    """Try a spec, function or ART class in each of its norms, and name what is wrong with it."""
+    try:
+        (chosen,) = ROBUSTNESS.resolve([attack])
+    except InputError as error:
+        return Findings([str(error)], [])
+    problems: dict[str, str] = {}  # each cause once, with the first case that showed it
+    for norm in chosen.norms:
+        for title, case in _CASES.items():
+            if cause := _trial(chosen, norm, **case):
+                fix = next((f" {fix}" for words, fix in _FIXES.items() if words in cause), "")
+                problems.setdefault(cause, f"{title}, in the L{norm} norm: {cause}.{fix}")
+                if not case:  # the other cases would only repeat it
+                    break
+    if problems:
+        return Findings(list(problems.values()), [])
+    limits: dict[str, dict[str, Any]] = {
+        "It ignores threat.targeted, or can't reach targets": {"targeted": True}
+    }
+    if not chosen.images:
+        limits["It fails on table rows, so register it with images=True"] = {"shape": (12,)}
+    causes = {title: _trial(chosen, chosen.norms[0], **case) for title, case in limits.items()}
+    return Findings([], [f"{title} ({cause})." for title, cause in causes.items() if cause])
+
+
+def _trial(
+    attack: Attack,
+    norm: str,
+    size: int = 12,
+    classes: int = 10,
+    shape: tuple[int, ...] = (3, 8, 8),
+    bounds: tuple[int, int] = (0, 1),
+    targeted: bool = False,
+) -> str | None:
+    """Why the attack fails on a linear model on which nearly every record can be fooled."""
+    features, (low, high) = int(np.prod(shape)), bounds
+    with seeded(0):
+        network = nn.Sequential(nn.Flatten(), nn.Linear(features, classes, bias=False))
+        # Some values lie on the bounds, as in real images.
+        x = (low + (high - low) * (1.2 * torch.rand(size, *shape) - 0.1).clamp(0, 1)).numpy()
+    mean, span = (low + high) / 2, high - low
+    model = Classifier(network, bounds, preprocessing=(mean, span), outputs="logits")
+    ranked = model.logits(x).argsort(1)
+    threat = Threat(norm, 0.15 * span * (1 if norm == "inf" else features**0.5), _QUERIES)
+    targets = ranked[:, -2] if targeted else None
+    try:
+        records = audit(model, (x, ranked[:, -1]), threat, [attack], targets=targets).records
+    except InputError as error:
+        return str(error).rstrip(".")
+    if len(failed := records[records["status"] == FAILED]):
+        return str(failed["reason"].iloc[0]).rstrip(".")
+    if size > 1 and not (records["status"] == FOOLED).any():
+        return "it fools no record, though most are easy; check the direction of its steps"
+    return None
