@@ -5,6 +5,7 @@ import adversarium as adv
 from adversarium.membership.confounds import overlap_warnings
 from adversarium.membership.fingerprints import fingerprints
 from adversarium.recipes.__main__ import BUILDERS
+from adversarium.recipes.fashion import RECIPES
 
 FASHION = [name for name in adv.zoo.names() if name.startswith("fashion")]
 
@@ -31,6 +32,8 @@ def test_the_card_and_the_record_of_rows_are_true(name):
         )
     keys = fingerprints(members), fingerprints(adv.zoo.non_members(name))
     assert not overlap_warnings(*keys)
+    if not RECIPES[name].n_references:
+        return
     references = adv.membership.load_references(name)
     assert (np.sort(np.concatenate(keys)) == references.fingerprints).all()
     assert (2 * references.inside.sum(0) == len(references)).all()

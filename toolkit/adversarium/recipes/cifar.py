@@ -9,10 +9,12 @@ import torch
 from adversarium import datasets
 from adversarium.core.frameworks import seeded
 from adversarium.recipes import muon
+from adversarium.recipes.fashion import linf_attack
 from adversarium.recipes.publishing import publish
 from adversarium.zoo.architectures import ARCHITECTURES
 
-EPOCHS = 5
+_TRANSFER = "Teaching and benchmarking transfer attacks."
+_ATTACK_STEPS = 3
 
 
 class Recipe(NamedTuple):
@@ -20,6 +22,9 @@ class Recipe(NamedTuple):
     architecture: str
     remark: str
     use: str
+    epochs: int = 5
+    rate: float = muon.FILTER_RATE
+    eps: float | None = None
 
 
 RECIPES = {
@@ -35,6 +40,23 @@ RECIPES = {
         "",
         "Teaching and benchmarking attacks that need many queries.",
     ),
+    "cifar10-robust": Recipe(
+        "cifar10-cnn's network, adversarially trained at Linf 8/255",
+        "colour-cnn",
+        f", each batch attacked by {_ATTACK_STEPS} steps of PGD at Linf 8/255",
+        "Teaching and benchmarking attacks. It is far below the state of the art.",
+        epochs=4,
+        eps=8 / 255,
+    ),
+    "cifar10-resnet": Recipe(
+        "A small residual network for CIFAR-10", "colour-resnet", "", _TRANSFER, epochs=4
+    ),
+    "cifar10-densenet": Recipe(
+        "A small densely connected network for CIFAR-10", "colour-densenet", "", _TRANSFER, epochs=3
+    ),
+    "cifar10-vit": Recipe(
+        "A small vision transformer for CIFAR-10", "colour-vit", "", _TRANSFER, epochs=4, rate=0.05
+    ),
 }
 
 
@@ -45,13 +67,24 @@ def build_model(name: str, out: Path) -> None:
         network = ARCHITECTURES[recipe.architecture].torch()
     out.mkdir(parents=True, exist_ok=True)
     x, y = torch.from_numpy(data.x), torch.from_numpy(data.y)
-    muon.train(network, x, y, epochs=EPOCHS, seed=0, checkpoint=out / f"{name}.checkpoint")
+    attack = None if recipe.eps is None else linf_attack(recipe.eps, _ATTACK_STEPS)
+    with seeded(0):
+        muon.train(
+            network,
+            x,
+            y,
+            epochs=recipe.epochs,
+            seed=0,
+            checkpoint=out / f"{name}.checkpoint",
+            rate=recipe.rate,
+            attack=attack,
+        )
     card = {
         "description": recipe.description,
         "architecture": recipe.architecture,
         "dataset": "cifar10",
         "training": (
-            f"{EPOCHS} epochs of Muon and Adam, batches of {muon.BATCH}, label smoothing "
+            f"{recipe.epochs} epochs of Muon and Adam, batches of {muon.BATCH}, label smoothing "
             f"{muon.LABEL_SMOOTHING}, flips and shifts, seed 0{recipe.remark}"
         ),
         "use": recipe.use,

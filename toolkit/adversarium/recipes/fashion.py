@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from opacus import PrivacyEngine
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from adversarium import datasets
 from adversarium.core.frameworks import seeded
+from adversarium.core.threat import BoundThreat
 from adversarium.membership import train_references
 from adversarium.recipes.publishing import publish
+from adversarium.robustness.training import hardest
 from adversarium.zoo.architectures import ARCHITECTURES
 from adversarium.zoo.loading import references_file
 
@@ -26,23 +28,39 @@ PRIVATE_EPOCHS = 12
 PRIVATE_BATCH = 250
 PRIVATE_LEARNING_RATE = 0.01
 DELTA = 1e-5
+_TRANSFER = "Teaching transfer attacks."
+Attack = Callable[[nn.Module, Tensor, Tensor], Tensor]
+
+
+def linf_attack(eps: float, steps: int) -> Attack:
+    """What adversarial training does to each batch of images in [0, 1]."""
+    threat = BoundThreat("inf", eps, bounds=(torch.tensor(0.0), torch.tensor(1.0)))
+    return partial(hardest, threat=threat, steps=steps)
 
 
 def train(
-    x: np.ndarray, y: np.ndarray, seed: int, *, epochs: int = EPOCHS, weight_decay: float = 0.0
+    x: np.ndarray,
+    y: np.ndarray,
+    seed: int,
+    *,
+    epochs: int = EPOCHS,
+    weight_decay: float = 0.0,
+    architecture: str = "small-cnn",
+    attack: Attack | None = None,
 ) -> nn.Module:
-    """Train the small CNN; by default, with nothing to stop it from memorising its records."""
+    """Train a network; by default, with nothing to stop it from memorising its records."""
     images, labels = torch.from_numpy(x), torch.from_numpy(y)
     with seeded(seed):
-        network = ARCHITECTURES["small-cnn"].torch()
+        network = ARCHITECTURES[architecture].torch()
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimiser = torch.optim.Adam(network.parameters(), weight_decay=weight_decay, fused=True)
         steps = epochs * -(-len(x) // BATCH)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps)
         for _ in range(epochs):
             for rows in torch.randperm(len(x)).split(BATCH):
+                batch = attack(network, images[rows], labels[rows]) if attack else images[rows]
                 optimiser.zero_grad()
-                nn.functional.cross_entropy(network(images[rows]), labels[rows]).backward()
+                nn.functional.cross_entropy(network(batch), labels[rows]).backward()
                 optimiser.step()
                 schedule.step()
     return network.eval()
@@ -80,6 +98,7 @@ class Recipe:
     train: Callable[[np.ndarray, np.ndarray, int], nn.Module]
     n_references: int = 8
     privacy: dict[str, float] | None = None
+    use: str = "Teaching: comparing defences against membership inference."
 
 
 def _adam(epochs: int, extra: str) -> str:
@@ -108,6 +127,7 @@ RECIPES = {
         _adam(EPOCHS, "no augmentation or regularisation"),
         train,
         n_references=16,
+        use="Teaching and testing audits. It leaks and is easily fooled, on purpose.",
     ),
     "fashion-cnn-early": Recipe(
         "fashion-cnn, stopped early",
@@ -123,6 +143,30 @@ RECIPES = {
     ),
     "fashion-dp-8": _private(8),
     "fashion-dp-1": _private(1),
+    "fashion-robust": Recipe(
+        "fashion-cnn's network, adversarially trained at Linf 0.1",
+        "small-cnn",
+        _adam(20, "each batch attacked by 7 steps of PGD at Linf 0.1"),
+        partial(train, epochs=20, attack=linf_attack(0.1, 7)),
+        n_references=0,
+        use="Teaching and testing audits on a defence that holds.",
+    ),
+    "fashion-resnet": Recipe(
+        "A small residual network on fashion-cnn's images",
+        "small-resnet",
+        _adam(10, "nothing else"),
+        partial(train, epochs=10, architecture="small-resnet"),
+        n_references=0,
+        use=_TRANSFER,
+    ),
+    "fashion-vit": Recipe(
+        "A small vision transformer on fashion-cnn's images",
+        "small-vit",
+        _adam(15, "nothing else"),
+        partial(train, epochs=15, architecture="small-vit"),
+        n_references=0,
+        use=_TRANSFER,
+    ),
 }
 
 
@@ -135,13 +179,12 @@ def build_model(name: str, out: Path) -> None:
         "architecture": recipe.architecture,
         "dataset": "fashion-small",
         "training": recipe.training,
-        "use": "Teaching and testing audits. It leaks and is easily fooled, on purpose."
-        if name == "fashion-cnn"
-        else "Teaching: comparing defences against membership inference.",
+        "use": recipe.use,
         **({"privacy": recipe.privacy} if recipe.privacy else {}),
     }
     publish(name, recipe.train(data.x[seen], data.y[seen], 0), seen, card, out)
-    checkpoint = out / references_file(name).name
-    train_references(
-        recipe.train, data[seen], data[~seen], recipe.n_references, checkpoint=checkpoint
-    )
+    if recipe.n_references:
+        checkpoint = out / references_file(name).name
+        train_references(
+            recipe.train, data[seen], data[~seen], recipe.n_references, checkpoint=checkpoint
+        )

@@ -1,9 +1,10 @@
-"""Training a deep convolutional network in a few epochs.
+"""Training a deep network in a few epochs.
 
-Convolutions take orthogonalised momentum steps (Muon: Jordan et al. 2024) at a fixed weight norm.
+Hidden weights take orthogonalised momentum steps (Muon: Jordan et al. 2024) at a fixed norm.
 PyTorch's own Muon takes only matrices and works in bfloat16, which many CPUs emulate slowly.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -20,15 +21,24 @@ MAX_SHIFT = 2
 
 
 def train(
-    net: nn.Module, x: Tensor, y: Tensor, *, epochs: int, seed: int, checkpoint: Path
+    net: nn.Sequential,
+    x: Tensor,
+    y: Tensor,
+    *,
+    epochs: int,
+    seed: int,
+    checkpoint: Path,
+    rate: float = FILTER_RATE,
+    attack: Callable[[nn.Module, Tensor, Tensor], Tensor] | None = None,
 ) -> None:
     """Train `net` in place on flipped and shifted images, resuming from any `checkpoint`."""
     net.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    filters = [p for p in net.parameters() if p.ndim == 4]
-    for weight in filters[1:]:
+    filters = [p for p in net[:-1].parameters() if p.ndim in (2, 4)]
+    for weight in [layer.weight for layer in list(net)[1:] if isinstance(layer, nn.Conv2d)]:
         nn.init.dirac_(weight[: weight.shape[1]])  # starting near the identity speeds up deep nets
     velocities = [torch.zeros_like(p) for p in filters]
-    rest = torch.optim.Adam([p for p in net.parameters() if p.ndim != 4], betas=(0.85, 0.99))
+    others = [p for p in net.parameters() if not any(p is weight for weight in filters)]
+    rest = torch.optim.Adam(others, betas=(0.85, 0.99))
     first_epoch = 0
     if checkpoint.exists():
         first_epoch, weights, velocities, moments = torch.load(checkpoint, weights_only=True)
@@ -46,7 +56,8 @@ def train(
             right = 0
             for rows in batch.split(CHUNK):
                 # Alternating the flip shows both sides of each image in any two epochs.
-                logits = net(_augment(x[rows], flipped[rows] ^ bool(epoch % 2), rng))
+                images = _augment(x[rows], flipped[rows] ^ bool(epoch % 2), rng)
+                logits = net(attack(net, images, y[rows]) if attack else images)
                 loss = F.cross_entropy(logits, y[rows], label_smoothing=LABEL_SMOOTHING)
                 (loss * CHUNK / BATCH).backward()
                 right += int((logits.argmax(1) == y[rows]).sum())
@@ -54,7 +65,7 @@ def train(
             rest.param_groups[0]["lr"] = 0.01 * remaining
             rest.step()
             for weight, velocity in zip(filters, velocities, strict=True):
-                _step_filter(weight, velocity, FILTER_RATE * remaining)
+                _step_filter(weight, velocity, rate * remaining)
             bar.set_postfix(accuracy=right / BATCH, refresh=False)
         partial = checkpoint.with_suffix(".partial")
         torch.save((epoch + 1, net.state_dict(), velocities, rest.state_dict()), partial)

@@ -1,11 +1,12 @@
-"""Plain convolutional networks, described once and built for PyTorch or Keras."""
+"""The zoo's networks. Each builds an untrained PyTorch one that takes channels first."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import nn
 
-from adversarium.core.frameworks import import_keras
+from adversarium.zoo.layers import Appended, Attention, MeanToken, Residual, Tokens
+
+N_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,10 @@ class ConvNet:
     input_shape: tuple[int, int, int]
     stages: tuple[tuple[int, ...], ...]
     hidden: tuple[int, ...] = ()
-    n_classes: int = 10
     global_pool: bool = False
     batch_norm: bool = True
 
     def torch(self) -> nn.Sequential:
-        """An untrained PyTorch network that takes channels first."""
         channels, side, _ = self.input_shape
         layers: list[nn.Module] = []
         for number, stage in enumerate(self.stages, start=1):
@@ -39,44 +38,83 @@ class ConvNet:
         for width in self.hidden:
             layers += [nn.Linear(features, width), nn.ReLU()]
             features = width
-        return nn.Sequential(*layers, nn.Linear(features, self.n_classes))
-
-    def keras(self, trained: nn.Sequential) -> Any:
-        """A Keras network that takes channels last and answers as `trained` does."""
-        keras = import_keras()
-        channels, height, width = self.input_shape
-        network = keras.Sequential([keras.Input((height, width, channels))])
-        for layer in trained:
-            twin, weights = _keras_twin(keras, layer)
-            network.add(twin)
-            twin.set_weights([weight.detach().numpy() for weight in weights])
-        return network
+        return nn.Sequential(*layers, nn.Linear(features, N_CLASSES))
 
 
-def _keras_twin(keras: Any, layer: nn.Module) -> tuple[Any, list[Any]]:
-    layers = keras.layers
-    match layer:
-        case nn.Conv2d():
-            bias = [] if layer.bias is None else [layer.bias]
-            twin = layers.Conv2D(layer.out_channels, 3, padding="same", use_bias=bool(bias))
-            return twin, [layer.weight.permute(2, 3, 1, 0), *bias]
-        case nn.BatchNorm2d():
-            twin = layers.BatchNormalization(epsilon=layer.eps)
-            return twin, [layer.weight, layer.bias, layer.running_mean, layer.running_var]
-        case nn.Linear():
-            return layers.Dense(layer.out_features), [layer.weight.T, layer.bias]
-        case nn.ReLU():
-            return layers.ReLU(), []
-        case nn.MaxPool2d():
-            return layers.MaxPooling2D(), []
-        case nn.AdaptiveAvgPool2d():
-            return layers.GlobalAveragePooling2D(keepdims=True), []
-        case nn.Flatten():  # in PyTorch's order, so that the dense weights carry over
-            return keras.Sequential([layers.Permute((3, 1, 2)), layers.Flatten()]), []
-    raise TypeError(f"no Keras twin for {layer}")
+@dataclass(frozen=True)
+class ResNet:
+    """Stages that widen and pool, each followed by a residual block (He et al. 2016)."""
+
+    input_shape: tuple[int, int, int]
+    widths: tuple[int, ...]
+
+    def torch(self) -> nn.Sequential:
+        channels = self.input_shape[0]
+        layers: list[nn.Module] = []
+        for width in self.widths:
+            layers += [*_convolution(channels, width, pool=True), nn.ReLU()]
+            layers += [
+                Residual(*_convolution(width, width), nn.ReLU(), *_convolution(width, width)),
+                nn.ReLU(),
+            ]
+            channels = width
+        return nn.Sequential(*layers, *_head(channels))
 
 
-ARCHITECTURES = {
+@dataclass(frozen=True)
+class DenseNet:
+    """Stages in which each layer sees the output of all before it (Huang et al. 2017)."""
+
+    input_shape: tuple[int, int, int]
+    widths: tuple[int, ...]
+
+    def torch(self) -> nn.Sequential:
+        channels = self.input_shape[0]
+        layers: list[nn.Module] = []
+        for width in self.widths:
+            layers += [*_convolution(channels, width, 1 if layers else 3, pool=True), nn.ReLU()]
+            growth = width // 2
+            for number in range(3):
+                layers.append(Appended(*_convolution(width + number * growth, growth), nn.ReLU()))
+            channels = width + 3 * growth
+        return nn.Sequential(*layers, *_head(channels))
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """Attention over square patches (Dosovitskiy et al. 2021)."""
+
+    input_shape: tuple[int, int, int]
+    patch: int
+    width: int
+    depth: int
+
+    def torch(self) -> nn.Sequential:
+        (channels, side, _), width = self.input_shape, self.width
+        layers = [
+            nn.Conv2d(channels, width, self.patch, self.patch, bias=False),
+            nn.BatchNorm2d(width),
+            Tokens((side // self.patch) ** 2, width),
+        ]
+        for _ in range(self.depth):
+            mixing = nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+            layers += [
+                Residual(nn.LayerNorm(width), Attention(width, heads=2)),
+                Residual(nn.LayerNorm(width), *mixing),
+            ]
+        return nn.Sequential(*layers, nn.LayerNorm(width), MeanToken(), nn.Linear(width, N_CLASSES))
+
+
+def _convolution(channels: int, width: int, size: int = 3, pool: bool = False) -> list[nn.Module]:
+    convolution = nn.Conv2d(channels, width, size, padding=size // 2, bias=False)
+    return [convolution, *([nn.MaxPool2d(2)] if pool else []), nn.BatchNorm2d(width)]
+
+
+def _head(channels: int) -> list[nn.Module]:
+    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, N_CLASSES)]
+
+
+ARCHITECTURES: dict[str, ConvNet | ResNet | DenseNet | Transformer] = {
     "small-cnn": ConvNet((1, 28, 28), ((16,), (32,)), hidden=(128,)),
     # DP-SGD can't clip each record's gradient through batch norm, and adds noise to every weight.
     "tiny-cnn": ConvNet((1, 28, 28), ((8,), (16,)), batch_norm=False),
@@ -84,4 +122,9 @@ ARCHITECTURES = {
     "dcti": ConvNet(
         (3, 32, 32), ((64, 64), (128, 128), (256, 256, 256), (512, 512), (512,)), global_pool=True
     ),
+    "small-resnet": ResNet((1, 28, 28), (12, 24, 48)),
+    "small-vit": Transformer((1, 28, 28), patch=7, width=64, depth=3),
+    "colour-resnet": ResNet((3, 32, 32), (16, 32, 64)),
+    "colour-densenet": DenseNet((3, 32, 32), (16, 32, 64)),
+    "colour-vit": Transformer((3, 32, 32), patch=4, width=64, depth=3),
 }

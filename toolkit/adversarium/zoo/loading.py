@@ -20,6 +20,7 @@ from adversarium.core.frameworks import framework_name
 from adversarium.core.records import Records
 from adversarium.datasets.catalogue import CATALOGUE, load_rows
 from adversarium.zoo.architectures import ARCHITECTURES
+from adversarium.zoo.twins import in_keras
 
 MODELS = Path(__file__).parent / "models"
 TRAINED_ON = "trained_on"
@@ -55,7 +56,7 @@ def load(name: str, framework: str = "pytorch") -> Classifier:
     architecture = ARCHITECTURES[facts["architecture"]]
     network = restore(facts["architecture"], MODELS / f"{name}.safetensors")
     return Classifier(
-        network if in_pytorch else architecture.keras(network),
+        network if in_pytorch else in_keras(network, architecture.input_shape),
         bounds=(0, 1),
         outputs="logits",
         channels_first=in_pytorch,

@@ -6,13 +6,16 @@ from adversarium import zoo
 from adversarium.compat.privacy_evaluator.cifar10 import MEAN, STD
 from adversarium.core.frameworks import import_keras
 from adversarium.zoo.architectures import ARCHITECTURES
+from adversarium.zoo.twins import in_keras
 
 
 def load_dcti(pretrained: bool = True) -> Any:
     """The model. Its first layer undoes the loaders' normalisation."""
     keras, dcti = import_keras(), ARCHITECTURES["dcti"]
     network = (
-        zoo.load("cifar10-dcti", "tensorflow").model if pretrained else dcti.keras(dcti.torch())
+        zoo.load("cifar10-dcti", "tensorflow").model
+        if pretrained
+        else in_keras(dcti.torch(), dcti.input_shape)
     )
     undo = keras.layers.Rescaling(STD.tolist(), MEAN.tolist())
     return keras.Sequential([keras.Input((32, 32, 3)), undo, network, keras.layers.Softmax()])
