@@ -36,7 +36,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,lab,tensorflow]'
+	$(INSTALL) --editable '.[dask,dev,formats,hub,lab,tensorflow]'
 	touch $@
 
 # Colab's ipywidgets, kept beside the current one so that the widget tests run on both.
