@@ -6,11 +6,14 @@ import footprint
 import membership
 import pgd
 import queries
+import standard
 
 from adversarium.datasets import cifar
 
 PARTS = {
     "pgd": pgd.run,
+    "standard": standard.standard,
+    "each-class": standard.each_class,
     "table": membership.table_scaling,
     "attacks": membership.attacks,
     "memory": membership.memory,

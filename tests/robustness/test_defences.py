@@ -50,7 +50,7 @@ def test_rounded_inputs(cnn, data, truth):
     assert plain.robust_accuracy > truth + 0.5
     assert warns(plain, "gradient was zero")
     assert warns(plain, "queries without gradients fooled")
-    adapted = audit(defend(cnn, bpda(rounded)), data, STANDARD)
+    adapted = audit(defend(cnn, bpda(rounded)), data, "pgd")  # eps is on a rounding step
     assert adapted.robust_accuracy <= truth + 0.02
     assert adapted.warnings == []
     fooled = adapted.records.status == "fooled"

@@ -57,7 +57,9 @@ def test_a_broken_attack_is_neither_a_success_nor_robustness(attack, reason):
 
 def test_one_working_attack_decides_when_another_fails():
     both = adv.robustness.audit(MODEL, DATA, THREAT, [lambda model, x, y, threat: None, "pgd"])
-    assert both.robust_accuracy == adv.robustness.audit(MODEL, DATA, THREAT).robust_accuracy > 0
+    assert (
+        both.robust_accuracy == adv.robustness.audit(MODEL, DATA, THREAT, "pgd").robust_accuracy > 0
+    )
 
 
 def test_nan_gradients_are_failures():

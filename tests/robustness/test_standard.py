@@ -101,3 +101,17 @@ def test_a_model_whose_graph_is_cut_falls_to_the_query_stage():
     )
     assert result.robust_accuracy < 0.1
     assert any("queries alone did better" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_long_search_skips_hopeless_records_only_while_the_gradients_look_sound(masked):
+    layer = linear(classes=2).requires_grad_(False)
+    x, y = own_labels(layer, 30, 12)
+    exact = exact_distances(layer, x, y, "inf")
+    eps = float(np.quantile(exact, 0.2))
+    net = nn.Sequential(Apply(torch.Tensor.detach), layer) if masked else layer
+    spec, threat = "standard(steps=10, queries=700)", adv.Threat("inf", eps)
+    records = adv.robustness.audit(adv.Classifier(net, (-9, 9)), (x, y), threat, spec).records
+    assert list(records.status == "fooled") == list(exact < eps)
+    assert (records.queries[(exact > eps) & (exact < 2.4 * eps)] > 700).all()
+    assert set(records.queries[exact > 2.6 * eps] > 700) == {masked}

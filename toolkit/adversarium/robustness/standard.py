@@ -25,6 +25,8 @@ Stage = Callable[[Oracle, Tensor, Tensor, BoundThreat], Tensor]
 RANDOM_DRAWS = 20
 _RANDOM_TARGETS = 2  # each costs RANDOM_DRAWS times as much
 _MOST_LABEL_QUERIES = 1000
+_SHORT_SEARCH = 500
+_PROMISING = 0.4  # of the way to the boundary
 
 
 @register.attack("standard", minimal=True)
@@ -56,7 +58,7 @@ def standard(
     if threat.eps is not None:
         if steady and queries:
             search = partial(square if x.ndim == 4 else sign_hunter, rng=rng)
-            others.append(partial(_restricted, search, "scores", queries))
+            others.append(partial(_searched, partial(_restricted, search, "scores"), queries))
         return _cascade([*climbs, *others], draws, model, x, y, threat)
 
     if steady and queries:
@@ -78,6 +80,31 @@ def _cascade(
         if len(rows := survivors.rows()):
             survivors.offer(rows, threat.project(stage(*survivors.problem(rows)), x[rows]))
     return survivors.best
+
+
+@torch.no_grad()
+def _searched(
+    search: Callable[..., Tensor],
+    queries: int,
+    model: Oracle,
+    x: Tensor,
+    y: Tensor,
+    threat: BoundThreat,
+) -> Tensor:
+    """A short search, and a long one for the records that are not out of its reach.
+
+    If the short one fools any record that the gradients missed, all get the long one.
+    """
+    found = search(min(queries, _SHORT_SEARCH), model, x, y, threat).clone()
+    if queries <= _SHORT_SEARCH:
+        return found
+    logits = model(found)
+    fooled = threat.fooled(logits, y)
+    progress = 1 - threat.margin(logits, y) / threat.margin(model(x), y)
+    hopeless = (progress > 0) & (progress < _PROMISING) & ~fooled.any()  # a plateau tells nothing
+    if len(rows := torch.nonzero(~fooled & ~hopeless)[:, 0]):
+        found[rows] = search(queries - _SHORT_SEARCH, model.subset(rows), x[rows], y[rows], threat)
+    return found
 
 
 def _restricted(

@@ -60,6 +60,15 @@ class Judge:
         checked = torch.where(per_record(in_bounds & within_eps, x), valid, x)
 
         predictions, probabilities, errors = self.predict(checked)
+        # A model that rounds its input can have a step right at eps, as at 0.1 = 25.5/255. An
+        # example that only our own rounding undid must not pass for robustness.
+        nudged = in_bounds & within_eps & (checked != candidates).flatten(1).any(1)
+        rows = torch.nonzero(nudged & ~threat.fooled(predictions, y) & (not self.is_random))[:, 0]
+        as_given = threat.confine(candidates[rows], x[rows])
+        again, chances, _ = self.predict(as_given)
+        undone = threat.fooled(again, y[rows]) & ~chances.isnan().any(1)
+        for kept, new in ((checked, as_given), (predictions, again), (probabilities, chances)):
+            kept[rows[undone]] = new[undone]
         checks = {
             "the candidate holds NaN or infinity": finite,
             "the candidate leaves the model's bounds, or changes a frozen feature": in_bounds,
@@ -72,7 +81,9 @@ class Judge:
             or next((fault for fault, ok in zip(checks, oks, strict=True) if not ok), None)
             for row, oks in enumerate(passed.tolist())
         ]
-        distance = threat.distance(checked, x)
+        distance = threat.distance(checked, x).clamp_max(
+            torch.inf if threat.eps is None else threat.eps
+        )
         fooled = passed.all(1) & threat.fooled(predictions, y) & (distance > 0)
         return Ruling(checked, faults, fooled, distance, predictions, probabilities)
 
