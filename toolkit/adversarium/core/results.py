@@ -21,6 +21,7 @@ from adversarium.core.slicing import Slicing, family
 from adversarium.core.threat import Threat
 
 FORMAT_VERSION = 1
+EMBEDDED = "adversarium"  # the key that holds a result within another tool's file
 _SETTINGS = {"Slicing": Slicing, "Threat": Threat}
 
 
@@ -87,19 +88,21 @@ class Result(ABC):
 
     def save(self, path: str | Path) -> None:
         """Write the whole result to one JSON file, which `adversarium.load` reads."""
+        write_files({Path(path): json.dumps(self._stored(), allow_nan=False).encode()})
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _stored(self) -> dict[str, Any]:
         fields = {
             field.name: _encode(getattr(self, field.name)) for field in dataclasses.fields(self)
         }
-        content = {
+        return {
             "format": "adversarium.result",
             "version": FORMAT_VERSION,
             "kind": self.kind,
             "fields": fields,
         }
-        write_files({Path(path): json.dumps(content, allow_nan=False).encode()})
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def _records_of(self, attack: str) -> pd.DataFrame:
         """One row a record. `records` holds such a block for each attack, in order."""
@@ -125,6 +128,8 @@ def load(path: str | Path) -> Any:
         raise InputError(
             f"{path} is not a saved result, or is cut short. Save it again."
         ) from error
+    if isinstance(content, dict) and EMBEDDED in content and (content := content[EMBEDDED]) is None:
+        raise InputError(f"{path} is from a run without an attack, so it holds only metrics.")
     if not isinstance(content, dict) or content.get("format") != "adversarium.result":
         raise InputError(f"{path} is not a saved result. Give a file written by result.save().")
     if content.get("version") != FORMAT_VERSION:

@@ -1,0 +1,114 @@
+"""A scenario's ART estimator: building, defending, checking and training it."""
+
+from typing import Any
+
+import numpy as np
+
+from adversarium.compat.armory.config import Defense, Model
+from adversarium.compat.armory.importing import Finder, blaming, build
+from adversarium.core.errors import InputError
+from adversarium.core.frameworks import comes_from
+from adversarium.core.progress import progress_bar
+from adversarium.core.records import Records
+
+
+def build_estimator(section: Model, finder: Finder) -> Any:
+    factory, weights = finder.find("model", section.module, section.name), section.weights_file
+    place = "model.weights_file"
+    if isinstance(weights, dict):
+        weights = {key: finder.file(place, name) for key, name in weights.items()}
+    elif isinstance(weights, list):
+        weights = [finder.file(place, name) for name in weights]
+    else:
+        weights = finder.file(place, weights) if weights else None
+    estimator = build("model", factory, section.model_kwargs, section.wrapper_kwargs, weights)
+    if not comes_from(estimator, "art"):
+        raise InputError(
+            f"model: {section.name} returns a {type(estimator).__name__}. Return an ART "
+            "estimator, such as Classifier(...).to_art()."
+        )
+    if estimator.clip_values is None:
+        raise InputError("model: the estimator has no clip_values. Give it the pixels' range.")
+    return estimator
+
+
+def add_defence(estimator: Any, section: Defense, finder: Finder) -> Any:
+    """Attach a pre- or postprocessor; or return the trainer."""
+    maker, options = finder.find("defense", section.module, section.name), dict(section.kwargs)
+    if isinstance(options.get("clip_values"), list):
+        options["clip_values"] = tuple(options["clip_values"])
+    if section.type == "Trainer":
+        if isinstance(options.get("augmentations"), dict):
+            place, inner = "defense.kwargs.augmentations", options["augmentations"]
+            found = finder.find(place, inner.get("module", ""), inner.get("name"))
+            options["augmentations"] = build(place, found, **inner.get("kwargs", {}))
+        defence = build("defense.kwargs", maker, estimator, **options)
+    else:
+        defence = build("defense.kwargs", maker, *section.args, **options)
+    if section.type not in (base.__name__ for base in type(defence).__mro__):
+        raise InputError(f"defense.type is {section.type!r}, but {section.name} is none.")
+    if section.type == "Trainer":
+        return defence
+    slot = f"{section.type.lower().removesuffix('or')}ing_defences"
+    if section.type == "Preprocessor":
+        _keep_float32(defence)
+    with blaming("defense"):
+        estimator.set_params(**{slot: [*(getattr(estimator, slot) or ()), defence]})
+    return None
+
+
+def _keep_float32(defence: Any) -> None:
+    """Some of ART's preprocessors answer in float64, which crashes its own estimators."""
+
+    class InFloat32(type(defence)):  # type: ignore[misc]
+        def __call__(self, x: np.ndarray, y: Any = None) -> tuple[np.ndarray, Any]:
+            x, y = super().__call__(x, y)
+            return x.astype(np.float32), y
+
+    defence.__class__ = InFloat32
+
+
+def predict(estimator: Any, section: Model, x: np.ndarray) -> np.ndarray:
+    with blaming(f"model, on records of shape {x.shape[1:]}"):
+        return np.asarray(estimator.predict(x.copy(), **section.predict_kwargs))
+
+
+def check_fit(estimator: Any, section: Model, data: Records) -> np.ndarray:
+    """The scores of a few records, if the model and the data go together."""
+    if (shape := tuple(estimator.input_shape)) != data.x.shape[1:]:
+        raise InputError(
+            f"model takes records of shape {shape}, but dataset gives {data.x.shape[1:]}. A "
+            "scenario's images have their channels last."
+        )
+    scores = predict(estimator, section, sample := data.x[:4])
+    if scores.ndim != 2 or scores.shape[1] <= max(1, data.y.max()):
+        raise InputError(
+            f"model gives scores of shape {scores.shape[1:]}, but dataset has labels up to "
+            f"{data.y.max()}. It must score each class."
+        )
+    again, alone = (predict(estimator, section, each)[0] for each in (sample, sample[:1]))
+    if np.array_equal(scores[0], again) and not np.allclose(again, alone, rtol=0.01, atol=0.2):
+        raise InputError(
+            "model: its answer to a record depends on the others in the batch, as with ART's "
+            "ClassLabels, so no metric would mean anything. Fix it, or drop that defence."
+        )
+    return scores
+
+
+def train(estimator: Any, trainer: Any, data: Records, batch_size: int, **options: Any) -> None:
+    from art.data_generators import NumpyDataGenerator
+
+    y = np.eye(estimator.nb_classes, dtype=np.float32)[data.y]
+    batch_size = min(batch_size, len(y))
+    with blaming("model.fit" if trainer is None else "defense"):
+        if hasattr(trainer, "fit_generator"):
+            batches = NumpyDataGenerator(data.x, y, batch_size, drop_remainder=False, shuffle=True)
+            trainer.fit_generator(batches, **options)
+        elif trainer is not None:
+            trainer.fit(data.x, y, batch_size=batch_size, **options)
+        else:
+            epochs = options.pop("nb_epochs")
+            with progress_bar(epochs * len(y), "training") as bar:
+                for _ in range(epochs):
+                    estimator.fit(data.x, y, batch_size=batch_size, nb_epochs=1, **options)
+                    bar.update(len(y))

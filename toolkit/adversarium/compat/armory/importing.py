@@ -1,0 +1,129 @@
+"""Finding what a scenario names by `module` and `name`, and blaming the right place on failure."""
+
+import contextlib
+import importlib
+import inspect
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from adversarium import zoo
+from adversarium.compat.armory import metrics, networks, targeters
+from adversarium.compat.armory.config import System, listed
+from adversarium.core.attacking.art_attacks import constructor_parameters
+from adversarium.core.errors import InputError, describe, unknown
+from adversarium.core.scripts import name_in_file
+
+ARMORY_HOME = Path("~/.armory")
+_MOVED = {"art.attacks": "art.attacks.evasion"}
+
+
+def _stand_ins() -> dict[str, Mapping[str, Any]]:
+    return {
+        "adversarium.zoo": {name: partial(networks.from_zoo, name) for name in zoo.names()},
+        "armory.art_experimental.defences.madry_trainer_generator": {
+            "AdversarialTrainerMadryPGD": networks.madry_trainer
+        },
+        "armory.utils.labels": targeters.BY_NAME,
+        **dict.fromkeys(("armory.metrics.task", "armory.utils.metrics"), metrics.BY_RECORD),
+        **{
+            f"armory.baseline_models.{framework}.{data}": {"get_art_model": partial(build, shape)}
+            for framework, build in (("pytorch", networks.pytorch), ("keras", networks.keras))
+            for data, shape in (("cifar", (32, 32, 3)), ("mnist", (28, 28, 1)))
+        },
+    }
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Looks in `folders` first: each `local_repo_path` that exists, then the file's own."""
+
+    folders: list[Path]
+
+    @classmethod
+    def around(cls, folder: Path, system: System) -> "Finder":
+        roots = ARMORY_HOME.expanduser() / "git", folder
+        named = [root / path for path in listed(system.local_repo_path) for root in roots]
+        found = [each for path in named if path.is_dir() for each in (path, path.parent)]
+        return cls([each.resolve() for each in (*found, folder)])
+
+    def find(self, place: str, module: str, name: str | None) -> Any:
+        """What `module` calls `name`, or the module itself."""
+        if module.partition(".")[0] == "armory" or module == "adversarium.zoo":
+            ours = _stand_ins()
+            with blaming(f"{place}.module"):
+                if module not in ours:
+                    raise unknown("module of Armory's:", module, ours)
+            members = ours[module]
+        else:
+            for path in (folder / f"{module}.py" for folder in self.folders):
+                if path.is_file():  # run afresh, so that an edit counts
+                    with self._on_path():
+                        return name_in_file(path, name or "__name__", place)
+            members = vars(self._import(place, _MOVED.get(module, module)))
+        with blaming(f"{place}.name"):
+            if name and name not in members:
+                public = (key for key, each in members.items() if callable(each) and key[0] != "_")
+                raise unknown(f"name in {module}:", name, public)
+        return members.get(name or "")
+
+    def file(self, place: str, name: str) -> str:
+        folders = [*self.folders, ARMORY_HOME.expanduser() / "saved_models"]
+        for path in (folder / name for folder in folders):
+            if path.exists():
+                return str(path)
+        raise InputError(
+            f"{place}: there is no {name}, and nothing is downloaded. Put it in {self.folders[-1]}."
+        )
+
+    def _import(self, place: str, module: str) -> Any:
+        with blaming(f"{place}.module"), self._on_path(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # ART's, of optional packages
+            try:
+                return importlib.import_module(module)
+            except ModuleNotFoundError as error:
+                if not f"{module}.".startswith(f"{error.name}."):
+                    raise
+                raise InputError(
+                    f"there is no module {module!r}. Check the name, install it, or put it in "
+                    f"{self.folders[-1]}."
+                ) from None
+
+    @contextlib.contextmanager
+    def _on_path(self) -> Iterator[None]:
+        before = list(sys.path)
+        sys.path[:0] = map(str, self.folders)
+        importlib.invalidate_caches()
+        try:
+            yield
+        finally:
+            sys.path[:] = before
+
+
+def build(place: str, maker: Any, *arguments: Any, **options: Any) -> Any:
+    """Call a class or function. If it refuses a key, name the nearest that it takes."""
+    with blaming(place):
+        try:
+            return maker(*arguments, **options)
+        except TypeError as error:
+            taken = {*inspect.signature(maker).parameters}
+            taken |= {*(constructor_parameters(maker) if isinstance(maker, type) else ())}
+            for key in options.keys() - taken:
+                if repr(key) in str(error):
+                    raise unknown("key", key, taken) from None
+            raise
+
+
+@contextlib.contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Turn any failure of the code that a file names into an error that names its place."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+    except Exception as error:
+        raise InputError(f"{place}: {describe(error)}") from error
