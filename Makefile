@@ -1,8 +1,10 @@
+# The project's public git address. `make stamp` writes it into the badges and install cells.
+REPOSITORY :=
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: report lab test bench images
+.PHONY: report lab test bench images site stamp colab binder
 
 report: .venv/.base
 	$(BIN)/adversarium report $(ARGS)
@@ -22,7 +24,20 @@ bench: .venv/.dev
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
 
 images: .venv/.dev
-	$(BIN)/python images/draw.py
+	$(BIN)/python images/threats.py
+	SCREENSHOTS=$(CURDIR)/images $(BIN)/python -m pytest tests/browser -k readme
+
+site: .venv/.lab
+	$(BIN)/adversarium site $(ARGS)
+
+stamp: .venv/.base
+	$(BIN)/adversarium stamp '$(REPOSITORY)'
+
+colab:
+	tests/platforms/colab.sh $(ARGS)
+
+binder:
+	tests/platforms/binder.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

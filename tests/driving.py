@@ -22,6 +22,8 @@ def drive(panel, namespace):
         start = control.value
         for value in choices(control):
             before, control.value = panel.view.value, value
+            if panel.button:
+                panel.button.click()
             assert panel.error is None, (name, value, panel.error)
             assert panel.view.value != before, (name, value)
         exec(panel.call, {"display": lambda shown: None, "print": lambda text: None} | namespace)

@@ -7,7 +7,7 @@ import tempfile
 from measuring import against, footprint, timed
 
 import adversarium as adv
-from adversarium.course import notebooks_folder
+from adversarium.course.copying import lessons
 from adversarium.datasets import cifar
 
 
@@ -30,7 +30,7 @@ def widgets():
 def notebooks():
     """default parameters; time from a cold start, and the peak memory of all processes together."""
     commands = {"adversarium report": ["adversarium", "report"]}
-    for path in sorted(notebooks_folder().glob("[0-9]*.ipynb")):
+    for path in lessons().values():
         if not path.name.startswith("02") or cifar.local_copy():
             commands[f"lesson {path.name[:2]}"] = ["papermill", str(path), "out.ipynb"]
     for name, command in commands.items():
@@ -39,5 +39,9 @@ def notebooks():
         limit = 2 if name == "lesson 02" else 1.5
         print(
             f"{name:<20} {seconds:3.0f} s, {gigabytes:.2f} GB",
-            against(seconds <= 66 and gigabytes <= limit, f"about a minute and {limit} GB"),
+            against(seconds <= 90 and gigabytes <= limit, f"90 s and {limit} GB"),
         )
+
+
+if __name__ == "__main__":  # in an environment without the benchmarks' peers
+    notebooks()

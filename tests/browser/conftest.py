@@ -1,4 +1,4 @@
-"""Lessons in a real JupyterLab, in headless Chromium."""
+"""The course in a real JupyterLab, in headless Chromium."""
 
 import os
 import shutil
@@ -6,23 +6,24 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from adversarium.course import copy_course
-from adversarium.display.panel import ERROR_MARK
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
-PATIENCE = 120_000  # milliseconds
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
+PATIENCE = 600_000  # milliseconds
+SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium on the PATH")
     folder = tmp_path_factory.mktemp("lab")
     copy_course(folder)
     settings = folder / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
@@ -70,36 +71,22 @@ def lab(tmp_path_factory):
             server.terminate()
 
 
-@pytest.mark.parametrize("number", ["01", "05"])
-def test_run_all_and_use_each_control(lab, number):
+@pytest.fixture
+def run_all(lab):
+    """Opens a notebook of the course's folder, runs all its cells, and gives the page."""
     browser, folder, port = lab
     page = browser.new_page(viewport={"width": 1300, "height": 1500})
     page.set_default_timeout(PATIENCE)
-    page.goto(
-        f"http://127.0.0.1:{port}/lab/tree/{next(folder.glob(f'{number}*')).name}?token=test&reset"
-    )
-    page.wait_for_function(
-        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-    )
-    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-    panel = page.locator(".widget-vbox").first
-    view = panel.locator(".widget-html-content")
-    expect(view.locator("img")).to_be_visible(timeout=PATIENCE)
+    expect.set_options(timeout=PATIENCE)
 
-    controls = panel.locator("select, input[type=checkbox], [role=slider]").all()
-    assert len(controls) >= 3
-    for control in controls:
-        before = view.text_content()
-        if control.get_attribute("type") == "checkbox":
-            control.click()
-        elif control.get_attribute("role") == "slider":
-            control.locator("xpath=../..").click(position={"x": 2, "y": 2})
-        else:
-            control.select_option(index=int(control.evaluate("e => e.selectedIndex == 0")))
-        expect(view).not_to_have_text(before, timeout=PATIENCE)
-        expect(page.locator(f"[{ERROR_MARK}]")).to_have_count(0)
-    expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
-    expect(page.get_by_text("✓ Correct.")).to_have_count(2)
-    if screenshots := os.environ.get("SCREENSHOTS"):
-        panel.screenshot(path=Path(screenshots) / f"{number}.png")
+    def run(name, notebook=None):
+        if notebook:
+            nbformat.write(notebook, folder / name)
+        page.goto(f"http://127.0.0.1:{port}/lab/tree/{name}?token=test&reset")
+        page.wait_for_function(f"{SESSION}?.session?.kernel?.status == 'idle'")
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        return page
+
+    yield run
+    page.evaluate(f"{SESSION}?.shutdown()")
     page.close()

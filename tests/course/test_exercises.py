@@ -11,7 +11,21 @@ def step(model, x, y):
     return torch.autograd.grad(torch.nn.functional.cross_entropy(model(x), y), x)[0].sign()
 
 
+def walk(model, x, y, threat, project):
+    for _ in range(2):
+        x = project(x + threat.eps * model.gradient(x, y)[1].sign(), x)
+    return x
+
+
 MISTAKES = [
+    ("rivals", lambda scores, label: scores.argsort()[::-1], "Leave out the true one"),
+    ("rivals", lambda scores, label: scores.argsort()[::-1][1:], "Drop `label`"),
+    ("two_steps", lambda *given: walk(*given, lambda moved, x: moved), "never project"),
+    ("two_steps", lambda *given: walk(*given, given[3].project), "around the current point"),
+    ("straight_through", lambda step, x: step(x), "still 0"),
+    ("straight_through", lambda step, x: x, "defence is gone"),
+    ("average_direction", lambda gradient, x, n: (n * gradient(x)).sign(), "needs a new one"),
+    ("average_direction", lambda g, x, n: sum(g(x).sign() for _ in range(n)) / n, "signs first"),
     ("bisect", lambda fooled, near, far, steps: far, "far from the boundary"),
     ("bisect", lambda fooled, near, far, steps: near, "does not fool"),
     ("median_queries", lambda queries, fooled: np.median(queries[fooled]), "only the successes"),

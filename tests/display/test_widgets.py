@@ -1,10 +1,13 @@
 """`make test` runs this file on ipywidgets 8 and again on Colab's 7.7.1."""
 
+import ipywidgets
 import pytest
 from driving import drive
 
 import adversarium as adv
+from adversarium.core.progress import progress_bar
 from adversarium.display.markup import result_table
+from adversarium.display.panel import Panel
 
 
 @pytest.mark.parametrize("name", ["leak", "fooled"])
@@ -79,3 +82,24 @@ def test_users_text_stays_text(cnn, members, others):
         assert "<script" not in panel.view.value + "".join(
             each.description for each in panel.controls.values()
         )
+
+
+def test_slow_work_waits_for_the_button_shows_progress_and_is_cached():
+    choice, seen = ipywidgets.Dropdown(options=["a", "b"], description="Letter"), []
+
+    def draw(letter):
+        with progress_bar(4, "counting") as bar:
+            bar.update(3)
+        seen.append(letter == "a" or (panel._bar.value, panel._bar.layout.display))
+        return f"<p>{letter}</p>", "pass"
+
+    panel = Panel({"letter": choice}, draw, slow=True)
+    choice.value = "b"
+    assert "<p>a</p>" in panel.view.value
+    assert "Press Run" in panel._status.value
+    panel.button.click()
+    assert "<p>b</p>" in panel.view.value
+    choice.value = "a"
+    assert "<p>a</p>" in panel.view.value
+    assert seen == [True, (0.75, None)]
+    assert (panel._status.value, panel._bar.layout.display) == ("", "none")

@@ -4,17 +4,18 @@ A file in `claims/` holds the parameters of that run, and then the assertions.
 """
 
 import ast
+import re
 from pathlib import Path
 
 import nbformat
 import papermill
 import pytest
 
-from adversarium.course import notebooks_folder
+from adversarium.core.kernel import OwnKernel
+from adversarium.course.copying import lessons, notebooks_folder, tagged
 from adversarium.datasets import cifar
-from adversarium.report.kernel import OwnKernel
 
-LESSONS = {path.name[:2]: path for path in sorted(notebooks_folder().glob("[0-9]*.ipynb"))}
+LESSONS = lessons()
 CLAIMS = Path(__file__).parent / "claims"
 DRIVE = f"""
 import sys
@@ -25,10 +26,6 @@ assert panels
 for panel in panels.values():
     drive(panel, globals())
 """
-
-
-def tagged(notebook, tag):
-    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
 def offers_frameworks(number):
@@ -85,15 +82,22 @@ def test_a_notebook_is_stored_clean_and_has_its_parts(path):
     nbformat.validate(notebook)
     assert "widgets" not in notebook.metadata
     assert not any(cell.get("outputs") for cell in notebook.cells)
-    assert len(tagged(notebook, "parameters")) == len(tagged(notebook, "install")) == 1
+    has_code = any(cell.cell_type == "code" for cell in notebook.cells)
+    assert len(tagged(notebook, "parameters")) == len(tagged(notebook, "install")) == has_code
     if path in LESSONS.values():
         text = "\n".join(cell.source for cell in notebook.cells)
         for part in (
             "minutes, you will",
             "## The threat model",
+            f"images/threats/{path.name[:2]}.png)",
+            "<!-- badges -->",
             "Predict first",
             "## What this does not prove",
             "## References",
         ):
             assert part in text
         assert text.count("<summary>Hint") == len(tagged(notebook, "exercise")) >= 2
+        teaching = "\n".join(cell.source for cell in tagged(notebook, "solution"))
+        assert "<summary>Answers" in teaching
+        minutes = re.findall(r" (\d+)[,.]", re.search(r"Estimated minutes:.*", teaching)[0])
+        assert f"In about {sum(map(int, minutes))} minutes" in text

@@ -17,7 +17,8 @@ app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options"
     reports.report
 )
 app.command()(configs.run)
-app.command()(course.lab)
+for command in (course.lab, course.grade, course.site, course.stamp):
+    app.command()(command)
 app.command("list")(listing.list_all)
 
 

@@ -35,7 +35,7 @@ def execute(notebook: Any, parameters: dict[str, Any], folder: Path | None = Non
         with tempfile.TemporaryFile() as log:
             return _execute(notebook, parameters, folder, log)
     except OSError as error:
-        raise InputError(f"Can't run the report ({describe(error)}).") from error
+        raise InputError(f"Can't run the notebook ({describe(error)}).") from error
 
 
 def _execute(notebook: Any, parameters: dict[str, Any], folder: Path | None, log: IO[bytes]) -> Any:
@@ -60,8 +60,8 @@ def _execute(notebook: Any, parameters: dict[str, Any], folder: Path | None, log
         if error.ename == InputError.__name__:
             raise InputError(error.evalue) from None
         raise InputError(
-            f"The report stopped with {error.ename}: {error.evalue}\nFor the traceback, run "
-            "report.ipynb with papermill or in Jupyter."
+            f"The notebook stopped with {error.ename}: {error.evalue}\nFor the traceback, run "
+            "it with papermill or in Jupyter."
         ) from error
     except RuntimeError as error:  # how both a failed start and a later death arrive
         log.seek(0)
@@ -69,7 +69,7 @@ def _execute(notebook: Any, parameters: dict[str, Any], folder: Path | None, log
         raise InputError(
             "\n".join(
                 [
-                    f"The report's process ended early ({error}). It may have run out of memory: "
+                    f"The notebook's process ended early ({error}). It may have run out of memory: "
                     "try a smaller size." + (" It last wrote:" if lines else ""),
                     *lines,
                 ]

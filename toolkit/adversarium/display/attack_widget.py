@@ -1,6 +1,5 @@
 """The widget that attacks one image at a time."""
 
-import functools
 from typing import Any
 
 import ipywidgets
@@ -52,7 +51,6 @@ def attack(
         ),
     }
 
-    @functools.lru_cache(maxsize=64)
     def draw(image: int, attack: str, eps: str) -> tuple[str, str]:
         fooled = robustness.audit(classifier, data[image], Threat(norm, eps), [attack])  # type: ignore[arg-type]
         sentence = one_record(fooled.records.iloc[0], fooled.class_names)

@@ -62,7 +62,7 @@ def race(
             f"adv.plots.queries(adv.robustness.audit({names[0]}, {names[1]}, threat, {chosen!r}))"
         )
 
-    return Panel(controls, draw)
+    return Panel(controls, draw, slow=True)
 
 
 def progress(
@@ -79,7 +79,6 @@ def progress(
         "queries": ipywidgets.SelectionSlider(options=_MOMENTS, value=100, description="Queries"),
     }
 
-    @functools.lru_cache(maxsize=128)
     def draw(image: int, attack: str, queries: int) -> tuple[str, str]:
         # With one seed, a smaller budget gives the beginning of the same run.
         fooled = robustness.audit(

@@ -45,8 +45,18 @@ class Plot(Figure):
         with mpl.rc_context(_SETTINGS):  # ticks are made only now
             super().savefig(*args, **kwargs)
 
-    def _repr_png_(self) -> bytes:
-        return self.png()
+    def _repr_png_(self) -> tuple[bytes, dict[str, str]]:
+        words = (
+            " ".join(text.split())
+            for axes in self.axes[:3]
+            for text in (
+                axes.get_title("left"),
+                axes.get_title(),
+                axes.get_ylabel(),
+                axes.get_xlabel(),
+            )
+        )
+        return self.png(), {"alt": "; ".join(dict.fromkeys(["A figure", *filter(None, words)]))}
 
 
 def styled(draw: Callable[P, Plot]) -> Callable[P, Plot]:

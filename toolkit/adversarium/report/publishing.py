@@ -11,8 +11,8 @@ from nbconvert import HTMLExporter
 
 from adversarium.core.errors import InputError
 from adversarium.core.files import check_folder, write_files
+from adversarium.core.kernel import execute
 from adversarium.course import notebooks_folder
-from adversarium.report.kernel import execute
 from adversarium.report.sections import JSON_TYPE
 from adversarium.report.settings import read_settings
 from adversarium.zoo.files import model_file

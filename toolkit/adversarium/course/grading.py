@@ -1,0 +1,117 @@
+"""Marking handed-in notebooks, each in a process of its own."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import pandas as pd
+import psutil
+
+from adversarium.core.errors import InputError, describe
+from adversarium.core.progress import progress_bar
+from adversarium.course.copying import lessons, tagged
+
+_CHECK = re.compile(r"""\bcheck\(\s*["'](\w+)["'],\s*(\w+)""")
+_MOST_BYTES = 4e9
+
+
+def grade(folder: Path, seconds: float = 300) -> pd.DataFrame:
+    """One row for each notebook in or below `folder`. Their code is run, and not in a sandbox."""
+    paths = [
+        path
+        for path in sorted(folder.rglob("*.ipynb"))
+        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise InputError(f"There is no notebook in {folder}. Give the folder of handed-in work.")
+    sources = {number: nbformat.read(path, 4) for number, path in lessons().items()}
+    rows = []
+    with progress_bar(len(paths), "grading", "notebook") as bar:
+        for path in paths:
+            rows.append({"notebook": path.relative_to(folder).as_posix()})
+            rows[-1] |= _marks(path, sources, seconds)
+            bar.update()
+    columns = ["notebook", "lesson", "solved", "exercises", "problem", "feedback"]
+    return pd.DataFrame(rows, columns=columns).astype({"solved": int, "exercises": "Int64"})
+
+
+def _marks(path: Path, sources: dict[str, Any], seconds: float) -> dict[str, Any]:
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        return {"solved": 0, "problem": f"It is no notebook ({describe(error)})."}
+    # The lesson names each answer's function, so the notebook's own checks count nothing.
+    wanted = {
+        number: dict(_CHECK.findall("\n".join(each.source for each in tagged(source, "exercise"))))
+        for number, source in sources.items()
+    }
+    text = "\n".join(code)
+    mentions = {
+        number: sum(bool(re.search(rf"def {name}\b|\b{name} =", text)) for name in each.values())
+        for number, each in wanted.items()
+    }
+    if not mentions[number := max(mentions, key=lambda each: mentions[each])]:
+        return {"solved": 0, "problem": "It holds no lesson's exercises."}
+    given = {
+        cell.source
+        for cell in sources[number].cells
+        if cell not in tagged(sources[number], "exercise")
+    }
+    while code and code[-1] in given:  # the rest of the lesson can't change a mark
+        code.pop()
+    feedback, problem = _run(code, wanted[number], seconds)
+    return {
+        "lesson": number,
+        "solved": sum(passed for passed, _ in feedback.values()),
+        "exercises": len(wanted[number]),
+        "problem": problem,
+        "feedback": " ".join(
+            f"{name}: {feedback.get(name, (False, 'Not reached.'))[1]}" for name in wanted[number]
+        ),
+    }
+
+
+def _run(code: list[str], exercises: dict[str, str], seconds: float) -> tuple[dict[str, Any], str]:
+    """The feedback that was written before the process ended, and why it ended early."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        job, marks = Path(folder, ".job.json"), Path(folder, ".marks.json")
+        job.write_text(json.dumps({"cells": code, "exercises": exercises}))
+        process = psutil.Popen(
+            [sys.executable, "-m", "adversarium.course.marking", job, marks],
+            cwd=folder,
+            env=os.environ | {"MPLBACKEND": "agg", "IPYTHONDIR": folder},
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL),
+        )
+        problem = _watch(process, seconds)
+        found = json.loads(marks.read_bytes()) if marks.exists() else {}
+    if not problem and not found.get("finished"):
+        problem = f"It crashed (exit code {process.returncode})."
+    return found.get("feedback", {}), problem
+
+
+def _watch(process: psutil.Popen, seconds: float) -> str:
+    deadline, family = time.monotonic() + seconds, {process}
+    try:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family |= set(now := [process, *process.children(recursive=True)])
+                if sum(each.memory_info().rss for each in now) > _MOST_BYTES:
+                    return f"It was stopped at {_MOST_BYTES / 1e9:g} GB of memory."
+            if time.monotonic() > deadline:
+                return f"It was stopped after {seconds:g} seconds."
+            time.sleep(0.1)
+        return ""
+    finally:
+        for each in family:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+        process.wait()

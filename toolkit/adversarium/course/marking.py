@@ -1,0 +1,39 @@
+"""The process in which one handed-in notebook runs. It saves each mark as soon as it is earned."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from adversarium.core.files import write_files
+from adversarium.course import check
+
+
+class _Shell(InteractiveShell):
+    def enable_gui(self, gui: Any = None) -> None:
+        """Lets `%matplotlib inline` pass."""
+
+
+def mark(job: Path, out: Path) -> None:
+    task, shell = json.loads(job.read_bytes()), _Shell.instance()
+    feedback: dict[str, tuple[bool, str]] = {}
+    tried: dict[str, Any] = {}
+    for number, cell in enumerate(task["cells"], start=1):
+        shell.run_cell(cell)
+        finished = number == len(task["cells"])
+        for exercise, name in task["exercises"].items():
+            answer, passed = shell.user_ns.get(name), feedback.get(exercise, (False,))[0]
+            # Once more at the end, since an answer may use a helper from a later cell.
+            if answer is not None and not passed and (finished or answer is not tried.get(name)):
+                tried[name], outcome = answer, check(exercise, answer)
+                feedback[exercise] = outcome.passed, outcome.message
+                write_files({out: json.dumps({"feedback": feedback}).encode()})
+    write_files({out: json.dumps({"feedback": feedback, "finished": True}).encode()})
+
+
+if __name__ == "__main__":
+    mark(*map(Path, sys.argv[1:]))
+    os._exit(0)  # a thread that the notebook left running would keep the process alive
