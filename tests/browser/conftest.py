@@ -16,7 +16,7 @@ from adversarium.course import copy_course
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
-PATIENCE = 600_000  # milliseconds
+PATIENCE = 300_000  # milliseconds
 SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
 
 

@@ -51,21 +51,27 @@ def assert_clean(page):
 def use_each_control(panel):
     view, run = view_of(panel), panel.get_by_role("button", name="Run")
     for holder in panel.locator("> .widget-box > *:has(select, input, [role=slider])").all():
-        control, before = holder.locator("select, input, [role=slider]").first, view.inner_html()
+        control, before = (
+            holder.locator("select, input, [role=slider]").first,
+            view.locator("pre").last.text_content(),
+        )
         assert holder.locator("label:visible").first.text_content().strip()
         if control.get_attribute("type") == "checkbox":
-            key = "Space"
+            keys = ["Space"]
         elif control.get_attribute("role") == "slider":
-            key = "ArrowLeft" if float(control.get_attribute("aria-valuenow")) else "ArrowRight"
-        elif control.locator("option").count() > 1:
-            key = "ArrowUp" if control.evaluate("menu => menu.selectedIndex") else "ArrowDown"
+            keys = ["ArrowLeft" if float(control.get_attribute("aria-valuenow")) else "ArrowRight"]
+        elif control.locator("option").count() > 1:  # on a closed menu, arrows move between cells
+            arrow = "ArrowUp" if control.evaluate("menu => menu.selectedIndex") else "ArrowDown"
+            keys = ["Space", arrow, "Enter"]
         else:
             continue
-        control.press(key)
+        control.focus()
+        for key in keys:
+            panel.page.keyboard.press(key, delay=100)
         if run.count():
             expect(panel.get_by_role("status")).to_contain_text("Press Run")
             run.press("Enter")
-        expect(view).not_to_have_js_property("innerHTML", before)
+        expect(view.locator("pre").last).not_to_have_text(before)
         assert_clean(panel.page)
 
 

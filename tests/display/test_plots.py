@@ -46,7 +46,7 @@ def test_every_plot_renders_and_leaves_matplotlib_alone(leak, fooled, members):
             for draw in (adv.plots.slices, adv.plots.example, adv.plots.examples)
         ),
     ]
-    assert all(figure._repr_png_().startswith(PNG) for figure in figures)
+    assert all(figure._repr_png_()[0].startswith(PNG) for figure in figures)
     assert (mpl.rcParams["font.size"], mpl.rcParams["text.parse_math"]) == settings
 
 
