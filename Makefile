@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: report lab test bench images site stamp colab binder
+.PHONY: report lab test bench docs images site stamp colab binder
 
 report: .venv/.base
 	$(BIN)/adversarium report $(ARGS)
@@ -22,6 +22,9 @@ test: .venv/.dev .venv/.colab-widgets
 
 bench: .venv/.dev
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
 
 images: .venv/.dev
 	$(BIN)/python images/threats.py

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,13 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         exec(example, namespace)
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
+
+
+def test_the_readme_lists_every_page():
+    text = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text] == []

@@ -1,0 +1,126 @@
+"""Write the pages that come from the code: `make docs`. A test keeps them current."""
+
+import importlib
+import inspect
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from adversarium.core.blocks import BLOCKS, SLOTS
+from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS, Attack, Registry
+
+COMPAT = ("armory", "avc", "blackboxbench", "privacy_evaluator")
+NOTE = "<!-- Written by docs/generate.py. -->"
+
+
+def table(header: str, rows: Iterable[Iterable[str]]) -> str:
+    lines = ("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
+    return "\n".join([f"| {header} |", "|" + "---|" * (header.count("|") + 1), *lines])
+
+
+def call(name: str, parameters: Iterable[inspect.Parameter]) -> str:
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return f"`{name}({', '.join(map(str, bare))})`"
+
+
+def first_line(value: Any) -> str:
+    return (inspect.getdoc(value) or "").partition("\n")[0]
+
+
+def spec(name: str, options: dict[str, inspect.Parameter]) -> str:
+    return call(name, options.values()) if options else f"`{name}`"
+
+
+def attacks(registry: Registry, entries: Iterable[Attack]) -> str:
+    def limits(each: Attack) -> str:
+        found = {
+            f"L{each.norms[0]} only": len(each.norms) == 1,
+            "images only": each.images,
+            "finds the smallest change": each.minimal,
+            "needs references": each.takes("references"),
+        }
+        return ", ".join(words for words, holds in found.items() if holds)
+
+    return table(
+        "Spec, with its defaults | What it is | Notes",
+        (
+            (spec(e.name, registry._options_of(e.name, e.function)), e.description, limits(e))
+            for e in entries
+        ),
+    )
+
+
+def catalogue() -> Iterator[str]:
+    yield "# The catalogue"
+    yield f"{NOTE}\nEvery built-in attack and block. `adversarium list` prints the same names."
+    yield "## [Membership attacks](membership.md)"
+    yield attacks(MEMBERSHIP, MEMBERSHIP.entries.values())
+    kinds = {
+        "gradients": "[With gradients](robustness.md)",
+        "scores": "[From scores](queries.md)",
+        "labels": "[From labels](queries.md)",
+        "surrogates": "[By transfer](transfer.md)",
+    }
+    for kind, title in kinds.items():
+        yield f"## {title}"
+        entries = ROBUSTNESS.entries.values()
+        yield attacks(
+            ROBUSTNESS,
+            (e for e in entries if kind == ("surrogates" if e.takes("surrogates") else e.access)),
+        )
+    for slot in SLOTS:
+        yield f"## Blocks for `{slot}`"
+        yield table(
+            "Block, with its defaults | What it does | Needs",
+            (
+                (spec(name, each.parameters), each.description, ", ".join(each.needs))
+                for name, each in BLOCKS.of(slot).items()
+            ),
+        )
+
+
+def members(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    """A public name and, for a class, its methods and properties."""
+    if isinstance(value, property) or not callable(value):
+        yield f"`{name}`", first_line(value) if isinstance(value, property) else ""
+    elif inspect.isclass(value) and "__init__" not in vars(value) or "Result" in name.split(".")[-1]:
+        yield f"`{name}`", first_line(value)
+    else:
+        yield call(name, inspect.signature(value).parameters.values()), first_line(value)
+    if inspect.isclass(value):
+        for key in dir(value):
+            owner = next(base for base in value.__mro__ if key in vars(base))
+            member = getattr(value, key)
+            shown = callable(member) or isinstance(member, property)
+            if shown and key[0] != "_" and owner.__module__.startswith("adversarium"):
+                yield from members(f"{name}.{key}", member)
+
+
+def section(module: Any) -> Iterator[str]:
+    public = {name: getattr(module, name) for name in module.__all__}
+    own = {name: value for name, value in public.items() if not hasattr(value, "__all__")}
+    yield f"## `{module.__name__}`"
+    yield first_line(module)
+    yield table("Name | Does", (row for pair in own.items() for row in members(*pair)))
+    for name in (name for name in public if name not in own):
+        yield from section(public[name])
+
+
+def api() -> Iterator[str]:
+    yield "# The API"
+    yield (
+        f"{NOTE}\nThese names are public, and keep working from one release to the next. "
+        "`help(name)` describes the arguments. Everything else may change."
+    )
+    for name in ("", *(f".compat.{each}" for each in COMPAT)):
+        yield from section(importlib.import_module(f"adversarium{name}"))
+
+
+def pages() -> dict[Path, str]:
+    folder = Path(__file__).parent
+    return {folder / f"{page.__name__}.md": "\n\n".join(page()) + "\n" for page in (catalogue, api)}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
