@@ -23,14 +23,23 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 raise InputError(f"Can't write {path}: it is a folder. Give a file name.")
             path.parent.mkdir(parents=True, exist_ok=True)
             drafts[path].write_bytes(data)
-        for path, draft in drafts.items():
-            draft.replace(path)
+        try:
+            _move_in(drafts)
+        except KeyboardInterrupt:  # old and new files must not stay mixed
+            _move_in(drafts)
+            raise
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from error
     finally:
         for draft in drafts.values():
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+
+def _move_in(drafts: Mapping[Path, Path]) -> None:
+    for path, draft in drafts.items():
+        if draft.exists():
+            draft.replace(path)
 
 
 def check_folder(folder: Path) -> None:
@@ -42,6 +51,17 @@ def check_folder(folder: Path) -> None:
         raise InputError(
             f"Can't write into {folder}: {error.strerror}. Give another folder."
         ) from error
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A table as CSV in which a spreadsheet takes no text for a formula."""
+
+    def as_text(value: Any) -> Any:
+        risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if risky else value
+
+    safe = table.astype(object).map(as_text).rename(columns=as_text)
+    return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
 
 
 def plain(value: Any) -> Any:

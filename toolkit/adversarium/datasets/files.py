@@ -1,55 +1,166 @@
 """Users' data files."""
 
-import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from adversarium.core.errors import InputError, describe
-from adversarium.core.records import Records
+from adversarium.core.errors import InputError
+from adversarium.core.records import Records, read_labels, sampled_rows
+from adversarium.datasets.readers import arrays, images, tables
+from adversarium.datasets.readers.predictions import split_predictions
 
 
-def read(path: str | Path) -> Records:
-    """Records from an `.npz` file with the arrays `x` and `y`. Nothing in it is unpickled.
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file.
 
-    An array `class_names` names the classes; any other with one value a record is an attribute.
+    Attributes:
+        label, attributes, features: A table's columns. By default, all others are features.
+        image: The height, width and channels that images get; None follows the images.
     """
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    if not zipfile.is_zipfile(path):
-        raise InputError(
-            f"{path} is not an .npz file, or is cut short. Write it with np.savez(path, x=x, y=y)."
-        )
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = {name: np.asarray(archive[name]) for name in archive.files}
-    except Exception as error:  # NumPy passes on whatever zlib, zipfile or its own parser raises
-        advice = (
-            "Save text with .astype(str) and numbers with .astype(float)"
-            if "pickle" in str(error)
-            else "Save it again"
-        )
-        raise InputError(f"Can't read {path} ({describe(error)}). {advice}.") from error
-    found = list(arrays)
-    x, y = (_take(arrays, name, path, found) for name in ("x", "y"))
-    class_names = arrays.pop("class_names", None)
-    attributes = {
-        name: values
-        for name, values in arrays.items()
-        if values.ndim == 1 and values.shape == x.shape[:1]
-    }
-    try:
-        names = None if class_names is None else class_names.astype(str).ravel().tolist()
-        return Records(x, y, class_names=names, attributes=attributes)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+
+    label: str = "label"
+    attributes: Sequence[str] = ()
+    features: Sequence[str] | None = None
+    image: images.Shape = (None, None, None)
+    size: int | None = None
+    seed: int = 0
 
 
-def _take(arrays: dict[str, np.ndarray], name: str, path: Path, found: list[str]) -> np.ndarray:
-    for spelling in (name, name.upper()):
-        if spelling in arrays:
-            return arrays.pop(spelling)
-    raise InputError(
-        f"{path} has no array {name!r}, only {found}. Write it with np.savez(path, x=x, y=y)."
+@dataclass(frozen=True)
+class Sample:
+    """At most `size` of a file's records. A folder's images are still bytes, channels last."""
+
+    records: Records
+    all_labels: np.ndarray
+    kind: str = "arrays"  # or "table", or "images"
+    notes: list[str] = field(default_factory=list)
+
+
+def read(
+    path: str | Path,
+    *,
+    label: str = "label",
+    attributes: Sequence[str] = (),
+    image_size: tuple[int, int] | None = None,
+    channels_first: bool = True,
+) -> Records:
+    """Records from `.npz` or `.npy` files, a table, or a folder of images. Nothing is unpickled.
+
+    Args:
+        path: See docs/data.md for each form.
+        label, attributes: A table's column of classes, and those to slice by. The rest are `x`.
+        image_size, channels_first: The height, width and layout that a folder's images get.
+            They become float32 in [0, 1], by default at their commonest size.
+    """
+    names = [attributes] if isinstance(attributes, str) else attributes
+    found = read_sample(
+        str(path), Reading(label, names, image=(*(image_size or (None, None)), None))
     )
+    records = found.records
+    if found.kind == "images":
+        return Records(as_floats(records.x, 0, 1, channels_first), records.y)
+    if found.kind == "table":
+        x = records.x.drop(columns=list(names), errors="ignore")
+        return Records(x, records.y, attributes=records.attributes)
+    return records
+
+
+def read_predictions(
+    path: str | Path,
+    *,
+    label: str = "label",
+    attributes: Sequence[str] = (),
+    outputs: str | None = None,
+) -> tuple[Records, Records]:
+    """The members and non-members in a table of predictions, for `audit_predictions`.
+
+    Its columns are `member`, `label`, and `p_0`, `p_1`, ...: probabilities, or else `outputs`.
+    """
+    (file,) = files_of(str(path))
+    if file.suffix.lower() not in tables.READERS:
+        raise InputError(
+            f"Can't read predictions from {file}. Give a .csv, .xlsx or .parquet file."
+        )
+    return split_predictions(tables.read_table(file, label), label, attributes, outputs)
+
+
+def files_of(source: str) -> list[Path]:
+    """The existing file or folder that `source` names; for `.npy`, that of x and that of y."""
+    paths = arrays.npy_files(source) if source.endswith(".npy") else [Path(source).expanduser()]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"There is no file {path}. Check the path.")
+    return paths
+
+
+def read_sample(source: str, how: Reading) -> Sample:
+    """The records in any kind of file. Of `.npy` files and images, only the sample is loaded."""
+    path, *labels_file = files_of(source)
+    if path.is_dir():
+        return _read_folder(path, how)
+    if labels_file:
+        x, y = arrays.map_npy(path, *labels_file)
+        try:
+            labels, rows = (
+                read_labels(y, "y"),
+                sampled_rows(len(x), how.size or len(x) or 1, how.seed),
+            )
+            return Sample(Records(x[rows], labels[rows]), labels)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    if path.suffix.lower() in tables.READERS:
+        records, kind = _table_records(tables.read_table(path, how.label), how), "table"
+    elif path.suffix.lower() == ".npz":
+        records, kind = arrays.read_npz(path), "arrays"
+    else:
+        raise InputError(
+            f"Can't read {path}. Give an .npz, .npy, .csv, .xlsx or .parquet file, or a folder of "
+            "images."
+        )
+    return Sample(records.sample(how.size or len(records), how.seed), records.y, kind)
+
+
+def as_floats(pixels: np.ndarray, low: float, high: float, channels_first: bool) -> np.ndarray:
+    """A folder's images with values from `low` to `high`."""
+    x = (np.moveaxis(pixels, 3, 1) if channels_first else pixels).astype(np.float32, order="C")
+    x /= 255 / (high - low)
+    x += low
+    return np.asarray(x.clip(low, high, out=x))
+
+
+def _read_folder(folder: Path, how: Reading) -> Sample:
+    paths, classes, strays = images.list_images(folder)
+    rows = sampled_rows(len(paths), how.size or len(paths), how.seed)
+    x, resized = images.decode([paths[row] for row in rows], how.image)
+    y = np.array(classes)
+    y = y.astype(np.int64) if all(name.isdecimal() for name in set(classes)) else y
+    notes = []
+    if resized:
+        notes.append(
+            f"{resized:,} images in {folder} were resized to {x.shape[1]} by {x.shape[2]}."
+        )
+    if strays:
+        notes.append(
+            f"Files in {folder} that are not images in a class's folder were left out: {strays:,}."
+        )
+    return Sample(Records(x, y[rows]), y, "images", notes)
+
+
+def _table_records(table: tables.Table, how: Reading) -> Records:
+    """Unless features are named, they include the attributes that have no gaps."""
+    label = table.find(how.label)
+    attributes = pd.DataFrame(
+        {name: table.attribute(name) for name in how.attributes}, table.frame.index
+    )
+    spelled = {table.find(name): name for name in how.attributes}
+    gaps = {column for column, name in spelled.items() if attributes[name].isna().any()}
+    features = how.features or [
+        spelled.get(name, name) for name in table.frame.columns if name not in {label, *gaps}
+    ]
+    if label in map(table.find, features):
+        raise InputError(f"{table.path}: {label!r} is both the label and a feature. Check --label.")
+    return Records(table.features(features), table.labels(label), attributes=attributes)

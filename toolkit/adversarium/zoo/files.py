@@ -1,102 +1,92 @@
 """Opening a model that a command line names."""
 
-import importlib.util
-import inspect
-import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, describe, unknown
-from adversarium.core.frameworks import import_keras
-from adversarium.zoo import loading
+from adversarium.zoo import hub, loading
+from adversarium.zoo.readers import onnx, pytorch, scikit, tensorflow
+from adversarium.zoo.readers.saved import Saved
+from adversarium.zoo.scripts import model_in_script, split_script
+
+HUB = "hf:"
+_READERS: dict[str, Callable[[Path, bool], Saved]] = {
+    ".keras": tensorflow.read_keras,
+    ".h5": tensorflow.read_keras,
+    ".hdf5": tensorflow.read_keras,
+    ".pb": tensorflow.read_saved_model,
+    ".pt2": pytorch.read,
+    ".pt": pytorch.read,
+    ".pth": pytorch.read,
+    ".ckpt": pytorch.read,
+    ".safetensors": pytorch.read,
+    ".onnx": onnx.read,
+    ".skops": scikit.read_skops,
+    ".pkl": scikit.read_pickle,
+    ".pickle": scikit.read_pickle,
+    ".joblib": scikit.read_pickle,
+}
+_FORMS = (
+    "Give a .keras, .h5, .pt2, .pt, .onnx or .skops file, a SavedModel folder, hf:NAME, or "
+    "file.py:function for a function that loads the model."
+)
 
 
-def open_model(spec: str, framework: str = "pytorch", outputs: str | None = None) -> Classifier:
-    """The model named by a zoo name, a `.keras` file or "file.py:function"."""
+def open_model(
+    spec: str, framework: str = "pytorch", outputs: str | None = None, *, allow_pickle: bool = False
+) -> Classifier:
+    """The model named by a zoo name, "hf:name", "file.py:function" or a model file."""
     path = model_file(spec)
-    if path is None:
-        model: Any = loading.load(spec, framework)
-    elif path.suffix == ".keras":
-        model = _from_keras(path)
+    if spec.startswith(HUB):
+        saved = Saved(hub.load(spec.removeprefix(HUB)))
+    elif path is None:
+        saved = Saved(loading.load(spec, framework))
+    elif path.suffix == ".py":
+        saved = Saved(model_in_script(path, spec.rpartition(":")[2]))
     else:
-        model = _from_script(path, spec.rpartition(":")[2])
-    if not isinstance(model, Classifier):
-        return Classifier(model, outputs=outputs, name=Path(spec).name)
+        saved = _read(path, allow_pickle)
+    if not isinstance(saved.model, Classifier):
+        return Classifier(
+            saved.model,
+            outputs=outputs,
+            input_shape=saved.input_shape,
+            class_names=saved.class_names,
+            name=Path(spec).name,
+        )
     if outputs is not None:
         raise InputError(f"{spec} is a Classifier already. Pass outputs= where it is built.")
-    return model
+    return saved.model
 
 
 def model_file(spec: str) -> Path | None:
-    """The existing file that `spec` names, or None for a zoo model."""
-    if spec in loading.names():
+    """The existing file or SavedModel folder that `spec` names; None for a zoo or hub model."""
+    if spec in loading.names() or spec.startswith(HUB):
         return None
-    script, _, function = spec.rpartition(":")
-    path = Path(script if script.endswith(".py") and function else spec).expanduser()
-    if spec.rstrip(":").endswith(".py"):
-        raise InputError(
-            f"model is {spec!r}. Add the function that returns the model, as in "
-            f"{spec.rstrip(':')}:build."
-        )
-    if path.suffix not in (".py", ".keras"):
-        forms = "Give a .keras file, or file.py:function for a function that loads the model."
-        raise InputError(
-            f"Can't load a {path.suffix} file. {forms}"
-            if path.suffix
-            else f"{unknown('zoo model', spec, loading.names())} {forms}"
-        )
+    if script := split_script(spec, "model", "build"):
+        return script[0]
+    path = Path(spec).expanduser()
+    if path.is_dir():
+        if not (path / "saved_model.pb").is_file():
+            raise InputError(f"model: the folder {path} holds no saved_model.pb. {_FORMS}")
+        return path
+    if not path.suffix:
+        raise InputError(f"{unknown('zoo model', spec, loading.names())} {_FORMS}")
+    if path.suffix.lower() not in _READERS:
+        raise InputError(f"Can't load a {path.suffix} file. {_FORMS}")
     if not path.is_file():
         raise InputError(f"model: there is no file {path}. Check the path.")
     return path
 
 
-def _from_keras(path: Path) -> Any:
-    keras = import_keras()
+def _read(path: Path, allow_pickle: bool) -> Saved:
+    reader = tensorflow.read_saved_model if path.is_dir() else _READERS[path.suffix.lower()]
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
-    except Exception as error:
-        raise InputError(
-            f"Can't load {path} ({describe(error)}). If it has custom layers, load it in a "
-            "function and give file.py:function."
-        ) from error
-
-
-def _from_script(path: Path, name: str) -> Any:
-    """Run the script; `name` is a function that builds the model, or else the model itself."""
-    spec = importlib.util.spec_from_file_location(f"_adversarium_{path.stem}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` would, for its own imports
-    try:
-        spec.loader.exec_module(module)
-        if not hasattr(module, name):
-            raise unknown(
-                f"name in {path}:",
-                name,
-                [each for each in vars(module) if not each.startswith("_")],
-            )
-        found = getattr(module, name)
-        if inspect.isclass(found):
-            raise InputError(
-                f"{name} in {path} is a class, which has no trained weights. Name a function that "
-                "loads them."
-            )
-        return found() if _is_builder(found) else found
+        return reader(path, allow_pickle)
     except InputError:
         raise
-    except (Exception, SystemExit) as error:
+    except Exception as error:  # each library passes on whatever its parser raises
         raise InputError(
-            f"model: running {path} raised {describe(error)}. Fix the script."
+            f"Can't load {path} ({describe(error)}). It may be damaged or cut short. If it needs "
+            "code of yours, load it in a function and give file.py:function."
         ) from error
-
-
-def _is_builder(found: Any) -> bool:
-    if not inspect.isfunction(inspect.unwrap(getattr(found, "func", found))):
-        return False
-    try:
-        inspect.signature(found).bind()
-    except TypeError:  # it takes inputs, so it is the model
-        return False
-    return True

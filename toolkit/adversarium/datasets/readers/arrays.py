@@ -1,0 +1,96 @@
+"""NumPy's files. Nothing in them is unpickled."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from adversarium.core.errors import InputError, describe
+from adversarium.core.records import Records
+from adversarium.datasets.readers import limits
+
+_X_IN_NAME = re.compile(r"(?<![A-Za-z])[xX](?![A-Za-z])")
+
+
+def read_npz(path: Path) -> Records:
+    if not zipfile.is_zipfile(path):
+        raise InputError(
+            f"{path} is not an .npz file, or is cut short. Write it with np.savez(path, x=x, y=y)."
+        )
+    try:
+        with zipfile.ZipFile(path) as packed:
+            size = sum(entry.file_size for entry in packed.infolist())
+        advice = "Save x and y as .npy files, of which only the sample is read"
+        limits.refuse_above(size, limits.ARRAY_BYTES, "bytes", path, advice)
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = {name: np.asarray(archive[name]) for name in archive.files}
+    except InputError:
+        raise
+    except Exception as error:  # NumPy passes on whatever zlib, zipfile or its own parser raises
+        raise _unreadable(path, error) from error
+    found = list(arrays)
+    x, y = (_take(arrays, name, path, found) for name in ("x", "y"))
+    class_names = arrays.pop("class_names", None)
+    attributes = {
+        name: values
+        for name, values in arrays.items()
+        if values.ndim == 1 and values.shape == x.shape[:1]
+    }
+    try:
+        names = None if class_names is None else class_names.astype(str).ravel().tolist()
+        return Records(x, y, class_names=names, attributes=attributes)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def npy_files(source: str) -> list[Path]:
+    """The inputs' file and the labels', from "x.npy,y.npy" or from a name such as x_train.npy."""
+    first, comma, second = source.partition(".npy,")
+    if comma:
+        return [Path(first + ".npy").expanduser(), Path(second.strip()).expanduser()]
+    path = Path(source).expanduser()
+    for letter in "yY":
+        twin = path.with_stem(_X_IN_NAME.sub(letter, path.stem, count=1))
+        if twin != path and twin.is_file():
+            return [path, twin]
+    if not path.is_file():
+        return [path]
+    raise InputError(
+        f"{path} holds one array, and labels are needed too. Give both files, as in "
+        f"{path.name},labels.npy, or name them like x_train.npy and y_train.npy."
+    )
+
+
+def map_npy(x_file: Path, y_file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Both arrays, still on disk."""
+    arrays = []
+    for path in (x_file, y_file):
+        try:
+            arrays.append(np.lib.format.open_memmap(path, mode="r"))
+        except Exception as error:
+            raise _unreadable(path, error) from error
+    x, y = arrays
+    if not x.ndim or x.shape[:1] != y.shape[:1]:
+        raise InputError(
+            f"{x_file} has shape {x.shape} and {y_file} has {y.shape}. Give one label a record."
+        )
+    return x, y
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    advice = (
+        "Save text with .astype(str) and numbers with .astype(float)"
+        if re.search("pickle|Python objects", str(error))
+        else "It may be cut short. Save it again"
+    )
+    return InputError(f"Can't read {path} ({describe(error)}). {advice}.")
+
+
+def _take(arrays: dict[str, np.ndarray], name: str, path: Path, found: list[str]) -> np.ndarray:
+    for spelling in (name, name.upper()):
+        if spelling in arrays:
+            return arrays.pop(spelling)
+    raise InputError(
+        f"{path} has no array {name!r}, only {found}. Write it with np.savez(path, x=x, y=y)."
+    )

@@ -1,0 +1,70 @@
+"""Reading the words and numbers in a table as people spell them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+TRUTH = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1) | dict.fromkeys(
+    ("0", "0.0", "false", "f", "no", "n"), 0
+)
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def key(name: Any) -> str:
+    """A name without what people vary: letter case, spaces, underscores and hyphens."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
+
+
+def tidy(cell: Any) -> Any:
+    """Text without the spaces around it; an empty cell is None."""
+    if not isinstance(cell, str):
+        return cell
+    return (
+        unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip(" \t\r\n\ufeff\u200b") or None
+    )
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that must be decimal ones. In 1,234 or 1.234 it could also set off thousands."""
+    marks = set()
+    for cell in cells:
+        found = re.fullmatch(r"[-+\u2212]?([\d.,' ]*)([.,])(\d+)([eE][-+]?\d+)? ?%?", cell)
+        if not found or found[2] in found[1]:
+            continue
+        if found[4] or len(found[3]) != 3 or not re.fullmatch(r"[1-9]\d{0,2}", found[1]):
+            marks.add(found[2])
+    return marks
+
+
+def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
+    """The numbers in a column of mixed cells; NaN where a cell holds none."""
+    codes, values = pd.factorize(column)
+    numbers = np.array([*(_number(value, decimal) for value in values), np.nan])
+    return pd.Series(numbers[codes], column.index)
+
+
+def as_truth(column: pd.Series) -> pd.Series:
+    """1 for yes, true or 1, and 0 for their opposites; NaN for anything else."""
+    codes, values = pd.factorize(column)
+    truths = np.array([*(TRUTH.get(str(value).lower(), np.nan) for value in values), np.nan])
+    return pd.Series(truths[codes], column.index)
+
+
+def _number(cell: Any, decimal: str) -> float:
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, int | float | np.number) else np.nan
+    text = cell.replace("\u2212", "-").removesuffix("%").strip()
+    between = f"[{_OTHER_MARK[decimal]}' \u202f\u2019]"
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({between}\d{{3}})+([{decimal}]\d*)?", text):
+        text = re.sub(between, "", text)
+    if _OTHER_MARK[decimal] in text or "_" in text:
+        return np.nan
+    try:
+        return float(text.replace(",", ".")) / (100 if cell.endswith("%") else 1)
+    except ValueError:
+        return np.nan

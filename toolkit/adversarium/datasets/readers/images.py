@@ -1,0 +1,97 @@
+"""Folders of images, with one folder for each class."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from adversarium.core.errors import InputError, describe
+from adversarium.core.progress import progress_bar
+from adversarium.datasets.readers import limits
+
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+_SUFFIXES |= {".ppm", ".pgm"}
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+Shape = tuple[int | None, int | None, int | None]  # height, width, channels; None is left open
+
+
+def list_images(folder: Path) -> tuple[list[Path], list[str], int]:
+    """The images in order, the class of each, and how many other files there are."""
+    visible = [
+        path
+        for entry in sorted(folder.iterdir())
+        for path in (sorted(entry.rglob("*")) if entry.is_dir() else [entry])
+        if not path.is_dir()
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    ]
+    images = [
+        path for path in visible if path.suffix.lower() in _SUFFIXES and path.parent != folder
+    ]
+    if not images:
+        raise InputError(
+            f"{folder} has no images in folders of their own. Give each class a folder, as in "
+            f"{folder / 'cat' / '1.png'}."
+        )
+    return (
+        images,
+        [path.relative_to(folder).parts[0] for path in images],
+        len(visible) - len(images),
+    )
+
+
+def decode(paths: Sequence[Path], wanted: Shape) -> tuple[np.ndarray, int]:
+    """Bytes shaped (n, height, width, channels), and how many images had to be resized.
+
+    What `wanted` leaves open follows the images: their commonest size, and colour if any has it.
+    """
+    sizes, colour = [], False
+    for path in paths:
+        with _opened(path) as image:
+            sizes.append((image.height, image.width))
+            colour |= Image.getmodebase(image.mode) != "L"
+    commonest = Counter(sizes).most_common(1)[0][0]
+    height, width = wanted[0] or commonest[0], wanted[1] or commonest[1]
+    channels = wanted[2] or (3 if colour else 1)
+    advice = "Give a smaller size or image_size"
+    needed = 4 * len(paths) * height * width * channels  # as floats
+    limits.refuse_above(needed, limits.ARRAY_BYTES, "bytes", paths[0].parents[1], advice)
+    x = np.empty((len(paths), height, width, channels), np.uint8)
+    with progress_bar(len(paths), "reading", "image") as bar:
+        for row, path in zip(x, paths, strict=True):
+            with _opened(path) as image:
+                try:
+                    row[:] = _pixels(image, height, width, channels)
+                except Exception as error:  # each decoder raises its own
+                    raise _damaged(path, error) from error
+            bar.update()
+    return x, sum(size != (height, width) for size in sizes)
+
+
+def _opened(path: Path) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of size, which is checked below
+            image = Image.open(path, formats=_FORMATS)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise _damaged(path, error) from error
+    if (pixels := image.width * image.height) > limits.IMAGE_PIXELS:
+        image.close()
+        limits.refuse_above(pixels, limits.IMAGE_PIXELS, "pixels", path, "Shrink it")
+    return image
+
+
+def _pixels(image: Image.Image, height: int, width: int, channels: int) -> np.ndarray:
+    if image.mode.startswith("I"):  # 16 bits, which convert() would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    # Alpha is dropped and EXIF rotation ignored, as the usual training pipelines do.
+    fitted = image.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(fitted).reshape(height, width, channels)
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"Can't read the image {path} ({describe(error)}). Replace or remove it.")

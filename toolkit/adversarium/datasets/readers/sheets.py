@@ -1,0 +1,176 @@
+"""Getting the cells under the header out of CSV, Excel and Parquet files."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.extras import import_extra
+from adversarium.datasets.readers import cells, limits
+
+_HEAD_ROWS = 1000
+_TITLE_ROWS = 30
+_BATCH_CELLS = 1_000_000
+
+
+class Sheet(NamedTuple):
+    """The header, and the cells under it by position, indexed by their row in the file."""
+
+    names: list[Any]
+    body: pd.DataFrame
+    decimal: str = "."
+
+
+def read_csv(path: Path, label: str) -> Sheet:
+    limits.refuse_above(path.stat().st_size, limits.CSV_BYTES, "bytes", path, "Give a sample")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(itertools.islice(file, _HEAD_ROWS))
+        if "\0" in "".join(lines[:2]):
+            raise UnicodeError
+        delimiter, rows, start = _dialect(lines, label, path)
+        names, head = rows[start], rows[start + 1 :]
+        limits.check_table(_count_lines(path) - start - 1, len(names), path)
+        decimal = _decimal_mark(head, delimiter, path)
+        width = max(map(len, rows[start:])) + 1  # the spare column shows cells beyond the header
+        with path.open(encoding="utf-8-sig") as file:
+            header = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            for _ in range(start + 1):
+                next(header)
+            # A first line of the full width keeps pandas from guessing it from a short one.
+            batches = pd.read_csv(
+                _Prefixed(delimiter * (width - 1) + "\n", file),
+                sep=delimiter,
+                decimal=decimal,
+                header=None,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[""],
+                dtype={[cells.key(name) for name in names].index(cells.key(label)): object},
+                chunksize=_BATCH_CELLS // width + 1,
+                low_memory=False,
+                float_precision="round_trip",
+            )
+            body = pd.concat(batches, ignore_index=True)
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (pd.errors.ParserError, csv.Error) as error:
+        line = re.search(r"fields in line (\d+)", str(error))
+        raise InputError(
+            f"{path}: row {int(line[1]) + start} has more cells than the header. Put quotes "
+            "around cells that hold the separator."
+            if line
+            else f"Can't read {path}: a quote is never closed, or the file is cut short."
+        ) from error
+    body.index += start + 1
+    return Sheet(names, body, decimal)
+
+
+def read_excel(path: Path, label: str) -> Sheet:
+    openpyxl = import_extra("openpyxl", "formats", "An Excel file")
+    with zipfile.ZipFile(path) as packed:
+        size = sum(entry.file_size for entry in packed.infolist())
+    limits.refuse_above(size, limits.WORKBOOK_BYTES, "bytes", path, "Save it as CSV or Parquet")
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of styles
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        pages = [page for page in book.worksheets if page.sheet_state == "visible"]
+        for page in pages:
+            page.reset_dimensions()  # some programs state them wrongly
+        tops = {page: list(itertools.islice(page.values, _TITLE_ROWS)) for page in pages}
+        starts = {page: _header_row(top, label) for page, top in tops.items()}
+        found = [(page, start) for page, start in starts.items() if start is not None]
+        if not found:
+            raise _no_header(itertools.chain(*tops.values()), label, path)
+        if len(found) > 1:
+            raise InputError(
+                f"{path} has such a table on the sheets {[page.title for page, _ in found]}. Save "
+                "the one that you mean as a file of its own."
+            )
+        page, start = found[0]
+        body = pd.DataFrame(list(itertools.islice(page.values, start + 1, None)), dtype=object)
+    body.index += start + 2
+    head = body.head(_HEAD_ROWS).to_numpy().tolist()
+    return Sheet(list(tops[page][start]), body.infer_objects(), _decimal_mark(head, "", path))
+
+
+def read_parquet(path: Path, label: str) -> Sheet:
+    parquet = import_extra("pyarrow.parquet", "formats", "A Parquet file")
+    with parquet.ParquetFile(path) as file:
+        limits.check_table(file.metadata.num_rows, file.metadata.num_columns, path)
+        body = file.read().to_pandas()
+    body = body.reset_index(drop=not any(body.index.names))
+    if _header_row([list(body)], label) is None:
+        raise _no_header([list(body)], label, path)
+    body.index += 1
+    return Sheet(list(body), body.set_axis(range(body.shape[1]), axis=1))
+
+
+class _Prefixed(io.TextIOBase):
+    def __init__(self, first: str, rest: io.TextIOBase) -> None:
+        self._first, self._rest = first, rest
+
+    def read(self, size: int | None = -1) -> str:
+        first, self._first = self._first, ""
+        return first or self._rest.read(size)
+
+
+def _dialect(lines: list[str], label: str, path: Path) -> tuple[str, list[list[str]], int]:
+    """The separator that makes `label` a cell of a header, the rows so split, and that header's."""
+    splits = {
+        delimiter: list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        for delimiter in ",;\t|"
+    }
+    starts = {delimiter: _header_row(rows, label) for delimiter, rows in splits.items()}
+    found = [(each, splits[each], start) for each, start in starts.items() if start is not None]
+    if not found:
+        raise _no_header([row for rows in splits.values() for row in rows[:3]], label, path)
+    return min(found, key=lambda option: (option[2], -len(option[1][option[2]])))
+
+
+def _header_row(rows: Sequence[Sequence[Any]], label: str) -> int | None:
+    for number, row in enumerate(rows[:_TITLE_ROWS]):
+        keys = [cells.key(cell) for cell in row if cells.tidy(cell) is not None]
+        if len(keys) > 1 and cells.key(label) in keys:
+            return number
+    return None
+
+
+def _no_header(rows: Iterable[Sequence[Any]], label: str, path: Path) -> InputError:
+    filled = [[str(cell) for cell in row if cells.tidy(cell) is not None] for row in rows]
+    if not (names := max(filled, key=len, default=[])):
+        return InputError(f"{path} is empty. Give a table with a header.")
+    return InputError(
+        f"{path}: {unknown('label column', label, names[:40])} Name it with --label, or add a "
+        "header."
+    )
+
+
+def _decimal_mark(rows: Sequence[Sequence[Any]], delimiter: str, path: Path) -> str:
+    texts = [cell.strip() for row in rows for cell in row if isinstance(cell, str)]
+    marks = cells.decimal_marks(texts)
+    if len(marks) == 1:
+        return marks.pop()
+    if marks:  # the commoner one; the cells with the other are then refused by name
+        return max(".,", key=lambda mark: sum(cells.decimal_marks([t]) == {mark} for t in texts))
+    unclear = r"-?\d{1,3}[.,]\d{3}" if delimiter == ";" else r"-?\d{1,3},\d{3}"
+    if example := next((text for text in texts if re.fullmatch(unclear, text)), None):
+        raise InputError(
+            f"{path} holds {example}, and no other number shows whether that mark sets off "
+            "decimals or thousands. Save it with commas between cells, decimal points, and no "
+            "marks for thousands."
+        )
+    return "."
+
+
+def _count_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(2**22), b""))

@@ -1,0 +1,155 @@
+"""A table as people save it, with its columns named and typed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adversarium.core.errors import InputError, describe, unknown
+from adversarium.datasets.readers import cells, sheets
+
+READERS = {
+    ".csv": sheets.read_csv,
+    ".tsv": sheets.read_csv,
+    ".txt": sheets.read_csv,
+    ".xlsx": sheets.read_excel,
+    ".xlsm": sheets.read_excel,
+    ".parquet": sheets.read_parquet,
+    ".pq": sheets.read_parquet,
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns whose index is the row in the file, so that messages can point there."""
+
+    path: Path
+    frame: pd.DataFrame
+    decimal: str
+
+    def find(self, name: str) -> str:
+        """The column that `name` means, whatever its letter case and spacing."""
+        if name in self.frame:
+            return name
+        found = [each for each in self.frame.columns if cells.key(each) == cells.key(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.path}: {name!r} could mean any of {found}. Rename the others.")
+        if not found:
+            raise InputError(f"{self.path}: {unknown('column', name, self.frame.columns[:40])}")
+        return found[0]
+
+    def numbers(self, name: str) -> pd.Series:
+        """A column with a number in every row."""
+        column = self.frame[self.find(name)]
+        numbers = column if column.dtype.kind in "biuf" else cells.as_numbers(column, self.decimal)
+        self.refuse(name, numbers.isna(), "a number")
+        return numbers
+
+    def truths(self, name: str) -> np.ndarray:
+        """A column with yes or no in every row."""
+        truths = cells.as_truth(self.frame[self.find(name)])
+        self.refuse(name, truths.isna(), "1 or 0, yes or no, or true or false")
+        return truths.to_numpy() == 1
+
+    def labels(self, name: str) -> np.ndarray:
+        """Whole numbers if every row holds one, and else text."""
+        column = self.frame[self.find(name)]
+        self.refuse(name, column.isna(), "a class")
+        numbers = cells.as_numbers(column, self.decimal)
+        if np.isfinite(numbers).all() and column.dtype.kind != "b":
+            self.refuse(name, numbers % 1 != 0, "a class, such as a whole number")
+            return numbers.to_numpy(np.int64)
+        return column.to_numpy().astype(str)
+
+    def features(self, names: Iterable[str]) -> pd.DataFrame:
+        """Columns without gaps: numbers where most cells hold one, and else text."""
+        columns = {}
+        for name in names:
+            column = self.attribute(name)
+            mostly_numbers = (
+                column.dtype.kind in "biuf"
+                or cells.as_numbers(column, self.decimal).notna().mean() > 0.5
+            )
+            self.refuse(name, self.frame[self.find(name)].isna(), "a value")
+            columns[name] = self.numbers(name) if mostly_numbers else column.astype(str)
+            if mostly_numbers:
+                self.refuse(name, np.isinf(columns[name]), "a finite number")
+        return pd.DataFrame(columns).reset_index(drop=True)
+
+    def attribute(self, name: str) -> pd.Series:
+        """A column that may have gaps: numbers if all other cells hold one, and else text."""
+        column = self.frame[self.find(name)]
+        if column.dtype.kind in "biuf":
+            return column
+        codes, values = pd.factorize(column)
+        words = pd.Series(values, dtype=object)
+        numbers = cells.as_numbers(words, self.decimal)
+        gaps = words.astype(str).str.lower().isin(cells.MISSING)
+        typed = numbers if (numbers.notna() | gaps).all() and not gaps.all() else words.astype(str)
+        return typed.reindex(codes).set_axis(column.index)
+
+    def refuse(self, name: str, wrong: Any, wanted: str) -> None:
+        """Raise for the first row that is `wrong`, if there is one."""
+        if not wrong.any():
+            return
+        row = self.frame.index[np.argmax(wrong)]
+        value = self.frame.at[row, self.find(name)]
+        found = "is empty" if pd.isna(value) else f"holds {str(value)[:40]!r}"
+        others = f" ({wrong.sum():,} rows are like this)" if wrong.sum() > 1 else ""
+        cut = " The file may be cut short, or end in a note." * (row == self.frame.index[-1])
+        raise InputError(
+            f"{self.path}: in row {row}, the column {name!r} {found}{others}. Give {wanted}, or "
+            f"remove the row.{cut}"
+        )
+
+
+def read_table(path: Path, label: str) -> Table:
+    """The table whose header has a column `label`, without titles above it or empty rows."""
+    try:
+        sheet = READERS[path.suffix.lower()](path, label)
+    except InputError:
+        raise
+    except Exception as error:  # each library passes on whatever its parser raises
+        raise InputError(
+            f"Can't read {path} ({describe(error)}). It may be damaged or cut short."
+        ) from error
+    names = dict(enumerate(map(cells.tidy, sheet.names)))
+    first_named = min(place for place, name in names.items() if name is not None)
+    columns: dict[str, pd.Series] = {}
+    for place in range(first_named, max(len(names), sheet.body.shape[1])):  # before it, an index
+        column = _tidied(sheet.body.get(place, pd.Series(np.nan, sheet.body.index)))
+        if (name := names.get(place)) is None:
+            if column.notna().any():
+                raise InputError(
+                    f"{path}: row {column.first_valid_index()} has a cell in column {place + 1}, "
+                    "which has no name. Name it, or put quotes around cells that hold the "
+                    "separator, such as decimal commas."
+                )
+        elif str(name) in columns:
+            raise InputError(f"{path} has two columns named {name!r}. Rename one.")
+        else:
+            columns[str(name)] = column
+    frame = pd.DataFrame(columns, copy=False).dropna(how="all")
+    if frame.empty:
+        raise InputError(f"{path} has no rows under its header. Give at least one record.")
+    return Table(
+        path, pd.DataFrame({name: _narrowed(frame[name]) for name in columns}), sheet.decimal
+    )
+
+
+def _tidied(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biuf":
+        return column if isinstance(column.dtype, np.dtype) else column.astype(float)
+    codes, values = pd.factorize(column)
+    tidy = np.fromiter([*map(cells.tidy, values), None], object)
+    return pd.Series(tidy[codes], column.index, object)
+
+
+def _narrowed(column: pd.Series) -> pd.Series:
+    """An empty row turns integers into floats, and truth values into objects."""
+    if column.dtype.kind == "f" and column.abs().max() < 2**53 and (column % 1 == 0).all():
+        return column.astype(np.int64)
+    return column.infer_objects()

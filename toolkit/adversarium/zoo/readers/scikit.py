@@ -1,0 +1,38 @@
+"""scikit-learn's files: skops, and on request pickle and joblib."""
+
+from pathlib import Path
+
+import joblib
+
+from adversarium.core.extras import import_extra
+from adversarium.zoo.readers.saved import Saved, needs_permission
+
+# These hold numbers and run no code. skops leaves them out since forged ones can crash predict().
+_ALSO_TRUSTED = (
+    "numpy.dtype",
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+)
+
+
+def read_skops(path: Path, allow_pickle: bool) -> Saved:
+    skops = import_extra("skops.io", "formats", "A .skops file")
+    unlisted = skops.get_untrusted_types(file=path)
+    if (foreign := [name for name in unlisted if name not in _ALSO_TRUSTED]) and not allow_pickle:
+        raise needs_permission(
+            path,
+            f"names code that skops does not trust ({', '.join(foreign)})",
+            "load it in a function and give file.py:function",
+        )
+    return Saved(skops.load(path, trusted=unlisted))
+
+
+def read_pickle(path: Path, allow_pickle: bool) -> Saved:
+    if not allow_pickle:
+        raise needs_permission(path, "is a pickle", "save the model with skops.io.dump")
+    return Saved(joblib.load(path))
