@@ -3,6 +3,7 @@
 from adversarium import datasets, membership, plots, register, report, robustness, widgets, zoo
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
+from adversarium.core.executors import open_executor
 from adversarium.core.records import Records
 from adversarium.core.results import load
 from adversarium.core.slicing import Slicing
@@ -20,6 +21,7 @@ __all__ = [
     "datasets",
     "load",
     "membership",
+    "open_executor",
     "plots",
     "register",
     "report",

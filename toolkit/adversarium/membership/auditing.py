@@ -123,7 +123,9 @@ def _audit(
         require_access(chosen, classifier.access, classifier.framework)
         keys = {name: fingerprints(records) for name, records in sets.items() if has_inputs}
         matched = (
-            None if references is None else matching.match(references, keys, len(classes.labels))
+            None
+            if references is None
+            else matching.match(references, sets, keys, len(classes.labels))
         )
         fast = tuned(classifier, inside.x)
         logits = np.concatenate([fast.logits(inside.x), fast.logits(outside.x)])

@@ -18,6 +18,15 @@ def fingerprints(records: Records) -> np.ndarray:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+def other_roundings(records: Records) -> Iterator[Records]:
+    """Images that were made from bytes, as x / 255 and as x * (1 / 255) round them."""
+    if isinstance(records.x, np.ndarray) and records.x.dtype.kind == "f":
+        levels = np.round(records.x * 255).astype(np.float32)
+        if np.abs(records.x * 255 - levels).max() < 1e-3:
+            yield Records(levels / np.float32(255), records.y)
+            yield Records(levels * np.float32(1 / 255), records.y)
+
+
 def _row_bytes(x: np.ndarray | pd.DataFrame) -> Iterator[bytes]:
     if isinstance(x, pd.DataFrame):
         text = x.select_dtypes(exclude=["number", "bool"]).to_numpy(object)

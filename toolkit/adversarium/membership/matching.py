@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adversarium.core.errors import InputError
+from adversarium.core.records import Records
 from adversarium.membership import features
+from adversarium.membership.fingerprints import fingerprints, other_roundings
 from adversarium.membership.references import References
 
 _ACCURACY_GAP = 0.1
@@ -30,8 +32,10 @@ class Matched:
         return self.whole.inside[:, self.rows]
 
 
-def match(references: References, keys: dict[str, np.ndarray], n_classes: int) -> Matched:
-    """Look up each named set of fingerprints."""
+def match(
+    references: References, sets: dict[str, Records], keys: dict[str, np.ndarray], n_classes: int
+) -> Matched:
+    """Look up each named set of records by its fingerprints."""
     if not isinstance(references, References):
         raise InputError(
             f"references is a {type(references).__name__}. Give what train_references or "
@@ -48,10 +52,10 @@ def match(references: References, keys: dict[str, np.ndarray], n_classes: int) -
         )
     found = []
     for name, own in keys.items():
-        rows = np.searchsorted(references.fingerprints, own).clip(
-            max=len(references.fingerprints) - 1
-        )
-        if (missing := references.fingerprints[rows] != own).any():
+        rows = _look_up(references, own)
+        for rounded in other_roundings(sets[name]) if (rows < 0).any() else ():
+            rows = np.where(rows < 0, _look_up(references, fingerprints(rounded)), rows)
+        if (missing := rows < 0).any():
             raise InputError(
                 f"references are stale or for other data: they lack {missing.sum():,} of the "
                 f"{len(own):,} {name}, first record "
@@ -60,6 +64,13 @@ def match(references: References, keys: dict[str, np.ndarray], n_classes: int) -
             )
         found.append(rows)
     return Matched(references, np.concatenate(found))
+
+
+def _look_up(references: References, keys: np.ndarray) -> np.ndarray:
+    """The row of each key, or -1."""
+    known = references.fingerprints
+    rows = np.searchsorted(known, keys).clip(max=len(known) - 1)
+    return np.where(known[rows] == keys, rows, -1)
 
 
 def recipe_warnings(

@@ -87,7 +87,7 @@ def uniform_margin(alpha: float) -> float:
 def auc(members: np.ndarray, others: np.ndarray, alpha: float) -> Estimate:
     """The chance that a member outscores a non-member, with ties counting half."""
     n_members, n_others = len(members), len(others)
-    beaten, beating = _placements(members, others), _placements(others, members)
+    beaten, beating = placements(members, others), placements(others, members)
     value = float(beaten.mean())
     # The interval is a binomial one, on as many trials as the AUC is as precise as: by DeLong's
     # variance, but never more than under chance, nor than the smaller set when variance is scant.
@@ -193,7 +193,7 @@ def _share_from(scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarra
     return np.asarray((len(scores) - np.searchsorted(scores, thresholds)) / len(scores))
 
 
-def _placements(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+def placements(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     """The share of `rivals` below each score, with ties counting half."""
     return np.asarray(
         (np.searchsorted(rivals, scores) + np.searchsorted(rivals, scores, side="right"))

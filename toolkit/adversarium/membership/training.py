@@ -1,7 +1,11 @@
 """Training reference models with the user's own training function."""
 
+import contextlib
+import functools
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adversarium.core.errors import InputError, describe, whole_number
+from adversarium.core.executors import portable
 from adversarium.core.frameworks import seeded
 from adversarium.core.progress import progress_bar
 from adversarium.core.records import Records, as_records, joined
@@ -19,6 +24,7 @@ from adversarium.membership.fingerprints import fingerprints
 from adversarium.membership.references import References, even_count, load_references
 
 Trainer = Callable[[Any, np.ndarray, int], Any]
+_GLOBAL_GENERATORS = threading.RLock()  # the threads of one worker would disturb each other's seeds
 
 
 class _RepeatedError(InputError):
@@ -37,6 +43,7 @@ def train_references(
     seed: int = 0,
     *,
     checkpoint: str | Path | None = None,
+    executor: Executor | None = None,
 ) -> References:
     """Train `n` models, each on a random half of all the records, and keep their answers.
 
@@ -48,6 +55,8 @@ def train_references(
         seed: Fixes the halves, and the seed that each call of `train` is given.
         checkpoint: A file that is updated after each model, and from which a later call resumes
             or goes on to a larger `n`. It doesn't know the recipe: use a new file for a new one.
+        executor: Trains the models side by side; see `adversarium.open_executor`. Without one,
+            they are trained in turn in this process.
     """
     if not callable(train):
         raise InputError(
@@ -58,18 +67,18 @@ def train_references(
     pool = _pooled(as_records(members, "members"), as_records(non_members, "non_members"))
     # Twins share a fingerprint, and so a half. Sorting by it makes the records' order irrelevant.
     keys, firsts, twin_of = np.unique(fingerprints(pool), return_index=True, return_inverse=True)
-    unique, rows = pool[firsts], np.argsort(twin_of, kind="stable")
-    _check_classes(unique.y)
+    _check_classes(pool.y[firsts])
     done = _resume(checkpoint, keys, seed)
-    with progress_bar(n, "references", "model") as bar:
+    numbers = range(len(done), n)
+    task = functools.partial(_train_one, train, pool, twin_of, firsts, seed)
+    with (
+        progress_bar(n, "references", "model") as bar,
+        contextlib.closing(_in_order(task, numbers, executor)) as trained,
+    ):
         bar.update(min(len(done), n))
-        for number in range(len(done), n):
-            inside = _half(unique.y, seed, number)
-            half = pool[
-                np.random.default_rng([seed, number]).permutation(rows[inside[twin_of[rows]]])
-            ]
+        for number in numbers:
             try:
-                done = _with_model(done, train, half, unique, inside)
+                done = _extended(done, next(trained))
             except BaseException as error:
                 if isinstance(error, _RepeatedError):
                     done = done._without_from(error.earlier)
@@ -132,11 +141,15 @@ def _resume(checkpoint: str | Path | None, keys: np.ndarray, seed: int) -> Refer
     return empty
 
 
-def _with_model(
-    done: References, train: Trainer, half: Records, records: Records, inside: np.ndarray
+def _train_one(
+    train: Trainer, pool: Records, twin_of: np.ndarray, firsts: np.ndarray, seed: int, number: int
 ) -> References:
-    own_seed = int(np.random.SeedSequence([done.seed, len(done)]).generate_state(1)[0] >> 1)
-    with seeded(own_seed):
+    """Reference `number` alone. It depends on nothing that another one does, wherever it runs."""
+    records, rows = pool[firsts], np.argsort(twin_of, kind="stable")
+    inside = _half(records.y, seed, number)
+    half = pool[np.random.default_rng([seed, number]).permutation(rows[inside[twin_of[rows]]])]
+    own_seed = int(np.random.SeedSequence([seed, number]).generate_state(1)[0] >> 1)
+    with _GLOBAL_GENERATORS, seeded(own_seed):
         model = train(half.x, half.y, own_seed)
         if model is None:
             raise InputError("it returned None. It must return the trained model.")
@@ -145,25 +158,44 @@ def _with_model(
         if classifier.access == "labels":
             raise InputError("its model gives only labels, and references need scores.")
         logits = tuned(classifier, records.x).logits(records.x)
-    log_odds = features.log_odds(logits, y).astype(np.float32)
-    if len(done) and logits.shape[1] != done.n_classes:
+    return References(
+        fingerprints=np.empty(0, np.uint64),  # the caller has them
+        classes=y.astype(np.int32),
+        inside=inside[None],
+        log_odds=features.log_odds(logits, y).astype(np.float32)[None],
+        rivals=features.rivals(logits, y)[None],
+        n_classes=logits.shape[1],
+        seed=seed,
+    )
+
+
+def _in_order(
+    task: Callable[[int], References], numbers: range, executor: Executor | None
+) -> Generator[References, None, None]:
+    if executor is None:
+        yield from map(task, numbers)
+    else:
+        yield from executor.map(portable(task), numbers)
+
+
+def _extended(done: References, new: References) -> References:
+    if len(done) and new.n_classes != done.n_classes:
         raise InputError(
-            f"its model has {logits.shape[1]} classes, and the earlier ones {done.n_classes}."
+            f"its model has {new.n_classes} classes, and the earlier ones {done.n_classes}."
         )
     for number, earlier in enumerate(done.log_odds):
-        if features.same_answers(log_odds, earlier):
+        if features.same_answers(new.log_odds[0], earlier):
             raise _RepeatedError(
                 number,
                 "its model answers exactly as an earlier one, so it may be the audited model "
                 "itself. It must train a new model on the x and y that it is given.",
             )
     return replace(
-        done,
-        classes=y.astype(np.int32),
-        inside=np.vstack([done.inside, inside]),
-        log_odds=np.vstack([done.log_odds, log_odds]),
-        rivals=np.concatenate([done.rivals, features.rivals(logits, y)[None]]),
-        n_classes=logits.shape[1],
+        new,
+        fingerprints=done.fingerprints,
+        inside=np.concatenate([done.inside, new.inside]),
+        log_odds=np.concatenate([done.log_odds, new.log_odds]),
+        rivals=np.concatenate([done.rivals, new.rivals]),
     )
 
 

@@ -24,7 +24,9 @@ def overall(rows: pd.DataFrame, slices: pd.DataFrame) -> str:
     if best["verdict"] == LEAK:
         opening = "The model leaks which records it was trained on."
     elif (slices["verdict"] == LEAK).any():
-        opening = "The model leaks in some slices, though no leak was found over all records."
+        opening = (
+            "The model leaks in some groups of records, though no leak was found over all records."
+        )
     elif best["verdict"] == TOO_FEW:
         opening = "There are too few records to tell whether the model leaks."
     else:
@@ -45,7 +47,7 @@ def overall(rows: pd.DataFrame, slices: pd.DataFrame) -> str:
 
 
 def low_fpr(rows: pd.DataFrame) -> str:
-    sentences = []
+    sentences, shown = [], False
     for column, fpr in LOW_FPRS.items():
         rate = f"1 non-member in {round(1 / fpr):,}"
         if rows[column].isna().all():
@@ -55,12 +57,22 @@ def low_fpr(rows: pd.DataFrame) -> str:
                 f"({reason})."
             )
             continue
-        best = rows.sort_values([f"{column}_low", column], na_position="first").iloc[-1]
-        beats = "more than" if best[f"{column}_low"] > fpr else "not clearly more than"
+        # A lower end under chance is no evidence, so it doesn't rank the attacks.
+        ranked = rows.assign(evidence=rows[f"{column}_low"].clip(lower=fpr))
+        best = ranked.sort_values(["evidence", column], na_position="first").iloc[-1]
+        guessing = f"the {percent(fpr)} that guessing would"
+        if best[f"{column}_low"] > fpr:
+            judgement, shown = f"more than {guessing}", True
+        elif shown and best[column] > fpr:
+            judgement = (
+                f"against {guessing}; so few non-members set this threshold that the interval is "
+                "wide, but the figure before shows the leak"
+            )
+        else:
+            judgement = f"not clearly more than {guessing}"
         sentences.append(
             f"Wrongly accusing only {rate}, {best['attack']} identifies {percent(best[column])} "
-            f"of the members (interval {_span(best, column)}), {beats} the {percent(fpr)} that "
-            "guessing would."
+            f"of the members (interval {_span(best, column)}), {judgement}."
         )
     return " ".join(sentences[:1] if rows[list(LOW_FPRS)].isna().all(axis=None) else sentences)
 
@@ -83,12 +95,13 @@ def by_slice(rows: pd.DataFrame) -> str:
     phrases = {
         LEAK: "A leak shows in {}, largest first",
         NO_LEAK: "No leak was found in {}",
-        TOO_FEW: "There are too few records to judge {}",
+        TOO_FEW: "There are too few members or non-members in {}",
         NOT_APPLICABLE: "The attack does not apply to {}",
     }
-    return " ".join(
+    names = {"correct": "records that it gets right", "incorrect": "records that it gets wrong"}
+    return "A slice is a group of the records, such as one class. " + " ".join(
         f"{phrases[str(verdict)].format(f'{len(group)} of {len(ranked)} slices')}: "
-        f"{listing(list(group['slice']))}."
+        f"{listing([names.get(name, name) for name in group['slice']])}."
         for verdict, group in ranked.groupby("verdict", sort=False)
     )
 
@@ -102,7 +115,7 @@ def limits(rows: pd.DataFrame, n_references: int) -> str:
     most = percent(rows["balanced_accuracy_high"].max())
     return (
         f"This audit can show a leak, but never privacy: {stronger}. These attacks could truly be "
-        f"right up to {most} of the time, and small slices and single records can hide much more. "
+        f"right up to {most} of the time, and small groups and single records can hide much more. "
         "The attacks' intervals are simultaneous: with 95% confidence, all of them hold at once."
     )
 
