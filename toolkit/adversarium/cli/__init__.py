@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     reports.report
 )
+app.command()(reports.compare)
+app.command()(reports.grid)
 app.command()(configs.run)
 app.command()(course.lab)
 app.command("list")(listing.list_all)

@@ -1,51 +1,127 @@
-"""`adversarium report`."""
+"""`adversarium report`, `compare` and `grid`."""
 
+import contextlib
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from adversarium.core.errors import InputError
+from adversarium.core.executors import open_executor
+from adversarium.report import comparing, wording
+from adversarium.report.settings import read_yaml
+
+Text = str | None
+Workers = Annotated[int | None, typer.Option(help="Local processes; by default one a core.")]
+Scheduler = Annotated[Text, typer.Option(help="A Dask scheduler's address, to use instead.")]
 
 
 def report(
     context: typer.Context,
     model: Annotated[
-        str | None, typer.Option(help="A zoo name, file.py:function, or a .keras file.")
+        Text, typer.Option(help="A model file, file.py:function, a zoo name, hf:NAME or a URL.")
     ] = None,
     members: Annotated[
-        str | None, typer.Option(help="Training records: .npz with x and y.")
+        Text, typer.Option(help="Training records: a table, .npz, .npy or a folder of images.")
     ] = None,
-    non_members: Annotated[
-        str | None, typer.Option(help="Records that the model never saw.")
+    non_members: Annotated[Text, typer.Option(help="Records that the model never saw.")] = None,
+    predictions: Annotated[
+        Text, typer.Option(help="Instead of those three: a table with member, label, p_0, p_1, ...")
+    ] = None,
+    label: Annotated[
+        Text, typer.Option(help="A table's column of classes, if not 'label'.")
+    ] = None,
+    slice_by: Annotated[Text, typer.Option(help="Columns whose groups to compare: a,b.")] = None,
+    effort: Annotated[Text, typer.Option(help="quick, standard (the default) or thorough.")] = None,
+    fail_if: Annotated[
+        list[str] | None, typer.Option(help='A gate, such as "robust_accuracy < 0.4". Repeatable.')
+    ] = None,
+    train: Annotated[
+        Text, typer.Option(help="file.py:function, to train reference models: train(x, y, seed).")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    show_records: Annotated[
+        bool, typer.Option("--show-records", help="Show the most exposed training records.")
+    ] = False,
+    allow_pickle: Annotated[
+        bool, typer.Option("--allow-pickle", help="Open a model file that can run any code.")
+    ] = False,
+    parameters_file: Annotated[
+        Path | None, typer.Option("--parameters-file", "-f", help="Parameters in a YAML file.")
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the report's files.")] = Path("report"),
 ) -> None:
     """Audit a model, and write report.html, report.json and report.ipynb.
 
-    Set any parameter with -p NAME VALUE, as in -p eps 4/255: bounds, norm, eps, queries,
-    attacks, slice_by, size, seed, references, framework, preprocessing, outputs, channels_first.
+    Set any parameter with -p NAME VALUE, as in -p eps 4/255: bounds, norm, eps, frozen, queries,
+    attacks, size, seed, references, features, class_names, image_size, framework, preprocessing,
+    outputs, channels_first. A failed gate exits with 1, and bad input with 2.
     """
-    from adversarium.report.publishing import publish  # papermill and nbconvert are slow to import
+    options = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in context.params.items()
+        if name not in ("parameters_file", "out") and (value or type(value) is int)
+    }
+    in_file = {} if parameters_file is None else read_yaml(parameters_file)
+    with _stoppable("Stopped. No report was left half-written."):
+        from adversarium.report.publishing import publish  # papermill is slow to import
 
-    named = {"model": model, "members": members, "non_members": non_members}
-    parameters = _parameters(
-        context.args, {name: value for name, value in named.items() if value is not None}
-    )
-    content = publish(parameters, out)
-    for audit in filter(None, (content["membership"], content["robustness"])):
-        for text in (
-            audit["summary"].partition("\n\n")[0],
-            *(f"Warning: {each}" for each in audit["warnings"]),
-        ):
-            typer.echo(textwrap.fill(text, 100) + "\n")
-    for note in content["notes"]:
-        typer.echo(textwrap.fill(note, 100))
+        content = publish(in_file | _parameters(context.args, options), out)
+    for text in wording.brief(content):
+        typer.echo(textwrap.fill(text, 100) + "\n")
     typer.echo(f"Wrote {out / 'report.html'}, with report.json and report.ipynb beside it.")
+    raise typer.Exit(0 if content["passed"] else 1)
 
 
-def _parameters(words: list[str], named: dict[str, str]) -> dict[str, str]:
+def compare(
+    before: Annotated[Path, typer.Argument(help="A report's folder, or its report.json.")],
+    after: Annotated[Path, typer.Argument(help="Another one.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for comparison.html and comparison.csv.")
+    ] = None,
+) -> None:
+    """Show what changed between two reports."""
+    comparison = comparing.compare(before, after)
+    typer.echo(repr(comparison))
+    if out is not None:
+        comparison.save(out)
+        typer.echo(f"\nWrote {out / 'comparison.html'}, with comparison.csv beside it.")
+
+
+def grid(
+    file: Annotated[Path, typer.Argument(help="A YAML file of models, threats and attacks.")],
+    out: Annotated[Path, typer.Option(help="The folder for the reports.")] = Path("reports"),
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write a report for each model, threat and attack in a file, and an index page.
+
+    Reports whose inputs are unchanged are kept. A failed gate exits with 1, and an error with 2.
+    """
+    with _stoppable("Stopped. Finished reports are kept, and the same command goes on from there."):
+        from adversarium.report.grid import index, read_grid, run_grid
+
+        cells = read_grid(file)
+        with open_executor(workers, scheduler) as executor:
+            table = run_grid(cells, file.resolve().parent, out, executor, typer.echo)
+    typer.echo(f"Wrote {out / 'index.html'}, with index.csv beside it.")
+    statuses = set(table["status"])
+    raise typer.Exit(2 if index.ERROR in statuses else int(index.GATE_FAILED in statuses))
+
+
+@contextlib.contextmanager
+def _stoppable(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo(message, err=True)
+        raise typer.Exit(130) from None
+
+
+def _parameters(words: list[str], named: dict[str, Any]) -> dict[str, Any]:
     """`named`, and the pairs in "-p NAME VALUE ...", an option that Typer can't express."""
     parameters = dict(named)
     for start in range(0, len(words), 3):

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,6 +18,40 @@ _CELL = (
     "#8884;vertical-align:top"
 )
 _SMALL = '<small style="display:inline-block;min-width:8.5em">'
+_PAGE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title><style>
+body {{ font: 16px system-ui, sans-serif; color: #1a1a1a; background: white }}
+body {{ max-width: 900px; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }}
+h2 {{ margin-top: 1.8em; padding-bottom: .2em; border-bottom: 1px solid #ccc }}
+table {{ font-size: 13px; margin: 1em 0 }}
+small {{ color: #555 }}
+summary {{ cursor: pointer; color: #0072B2; margin: .5em 0 }}
+</style></head><body>{body}</body></html>
+"""
+
+
+class Link(NamedTuple):
+    """A table's cell that leads somewhere."""
+
+    text: str
+    address: str
+
+
+def page(title: str, body: str) -> str:
+    """A whole page that needs no other file. `body` is HTML already."""
+    return _PAGE.format(title=escape(title), body=body)
+
+
+def folded(title: str, body: str) -> str:
+    """HTML that shows when its title is clicked."""
+    return f"<details><summary>{escape(title)}</summary>{body}</details>"
+
+
+def bullets(texts: Iterable[str]) -> str:
+    items = "".join(f'<li style="margin:.4em 0">{escape(text)}</li>' for text in texts)
+    return f'<ul style="line-height:1.5;max-width:54em">{items}</ul>' if items else ""
 
 
 def paragraphs(text: str, style: str = "") -> str:
@@ -46,12 +81,15 @@ def figure(plot: Plot, description: str) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table. A second line in a cell is set smaller."""
 
+    def text(cell: object) -> str:
+        if isinstance(cell, Link):
+            return f'<a href="{escape(cell.address)}">{escape(cell.text)}</a>'
+        main, _, rest = escape(str(cell)).partition("\n")
+        return f"{main}<br>{_SMALL}{rest}</small>" if rest else main
+
     def line(cells: Sequence[object], tag: str) -> str:
-        parts = (escape(str(cell)).partition("\n") for cell in cells)
-        texts = (f"{main}<br>{_SMALL}{rest}</small>" if rest else main for main, _, rest in parts)
-        return (
-            "<tr>" + "".join(f'<{tag} style="{_CELL}">{text}</{tag}>' for text in texts) + "</tr>"
-        )
+        parts = (f'<{tag} style="{_CELL}">{text(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{''.join(parts)}</tr>"
 
     body = (line(header, "th") if header else "") + "".join(line(row, "td") for row in rows)
     return (

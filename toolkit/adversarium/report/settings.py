@@ -1,37 +1,58 @@
 """The report's parameters, however papermill, YAML or a shell has spelled their values."""
 
 import ast
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pydantic
+import yaml
 
-from adversarium.core.errors import InputError, unknown
+from adversarium.core.errors import InputError, describe, unknown
 from adversarium.core.frameworks import framework_name
+from adversarium.core.outputs import KINDS
 from adversarium.core.space import read_pair
-from adversarium.core.specs import parse_literal, parse_spec, split_specs
+from adversarium.core.specs import parse_literal, parse_spec, split_file, split_specs
 from adversarium.core.threat import Threat, read_eps
+from adversarium.report.efforts import EFFORTS
+from adversarium.report.gates import parse_gates
+
+_NAME_LISTS = ("slice_by", "features", "frozen", "class_names")
+_NEED_THE_MODEL = ("model", "members", "non_members", "references", "train", "eps", "bounds")
 
 
-class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
+class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     """Checked parameters. `report.ipynb` describes each."""
 
-    model: str = "fashion-cnn"
+    model: str | None = None
     members: str | None = None
     non_members: str | None = None
-    references: str | None = None
+    predictions: str | None = None
+    effort: str = "standard"
+    fail_if: list[str] | None = None
+    slice_by: list[str] | None = None
+    show_records: bool | None = None
+    label: str = "label"
+    features: list[str] | None = None
+    class_names: list[str] | None = None
+    image_size: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None
+    allow_pickle: bool = False
     framework: str = "pytorch"
     bounds: tuple[Any, Any] | None = None
     preprocessing: tuple[Any, Any] | None = None
     outputs: str | None = None
     channels_first: bool | None = None
+    train: str | None = None
+    references: str | None = None
+    workers: pydantic.PositiveInt | None = None
+    scheduler: str | None = None
     norm: str = "inf"
     eps: float | None = None
-    queries: pydantic.PositiveInt = 1000
+    frozen: list[str] | None = None
+    queries: pydantic.PositiveInt | None = None
     attacks: list[str] | None = None
-    slice_by: list[str] | None = None
-    size: pydantic.PositiveInt = 5000
+    size: pydantic.PositiveInt | None = None
     seed: pydantic.NonNegativeInt = 0
 
 
@@ -52,6 +73,15 @@ def read_settings(parameters: Mapping[str, Any]) -> Settings:
         ) from None
     if (settings.members is None) != (settings.non_members is None):
         raise InputError("Only one of members and non_members is given. Give both files.")
+    if settings.predictions and (clash := [name for name in _NEED_THE_MODEL if name in given]):
+        raise InputError(
+            f"Both predictions and {clash[0]} are given. Predictions stand in for the model and "
+            "its data, and allow only the simpler membership attacks. Give one or the other."
+        )
+    if settings.members and not settings.model:
+        raise InputError("members is given, but no model. Name it with --model.")
+    if settings.train and settings.references:
+        raise InputError("Both train and references are given. Give one: train makes references.")
     return settings
 
 
@@ -65,9 +95,8 @@ def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
     names = [
         node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     ]
-    return read_settings(
-        {name: namespace[name] for name in (*Settings.model_fields, *names) if name in namespace}
-    )
+    known = {*Settings.model_fields, *names} & namespace.keys()
+    return read_settings({name: namespace[name] for name in sorted(known - {"out"})})
 
 
 def _is_unset(value: Any) -> bool:
@@ -82,6 +111,15 @@ def _coerce(name: str, value: Any) -> Any:
             return Threat(value).norm
         case "framework":
             return framework_name(value)
+        case "effort" if str(value) not in EFFORTS:
+            raise unknown("effort", value, EFFORTS)
+        case "outputs" if value not in KINDS:
+            raise unknown("outputs", value, KINDS)
+        case "image_size":
+            sides = re.split(r"\s*[x,]\s*", str(value).strip("[]() "))
+            return sides * 2 if len(sides) == 1 else sides
+        case "fail_if":
+            return [gate.text for text in _listed(name, value) for gate in parse_gates(str(text))]
         case "bounds" | "preprocessing":
             try:
                 pair = parse_literal(value) if isinstance(value, str) else value
@@ -92,8 +130,34 @@ def _coerce(name: str, value: Any) -> Any:
         case "attacks":
             specs = split_specs(value) if isinstance(value, str) else value
             for spec in specs if isinstance(specs, list | tuple) else ():
-                parse_spec(str(spec))
+                parse_spec(split_file(str(spec))[1])
             return specs
-        case "slice_by" if isinstance(value, str):
-            return [word.strip(" '\"") for word in value.strip("[]()").split(",") if word.strip()]
+        case _ if name in _NAME_LISTS:
+            words = _listed(name, value)
+            if words == [value] and isinstance(value, str):
+                words = [word.strip() for word in value.split(",") if word.strip()]
+            return [str(word) for word in words]
     return str(value) if isinstance(value, Path) else value
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    """A list, also from its text; any other value is the only item."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = yaml.load(value, yaml.BaseLoader)  # every item stays text
+        except yaml.YAMLError:
+            raise InputError(f"{name} is {value!r}. Check its brackets and quotes.") from None
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The names and values in a YAML file."""
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML ({describe(error)}). Correct it.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold names with values, one 'name: value' a line.")
+    return {str(name).replace("-", "_"): value for name, value in content.items()}

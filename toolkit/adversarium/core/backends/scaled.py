@@ -1,0 +1,62 @@
+"""A model of table data, seen through columns that each run from 0 to 1."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from adversarium.core.arrays import to_numpy
+from adversarium.core.backends.base import Backend
+
+
+class ScaledBackend(Backend):
+    """`inner` is a `Classifier` that has answered, and `x` holds all records that will be encoded.
+
+    A column of text becomes the number of each word, so attacks must leave it as it is.
+    """
+
+    def __init__(self, inner: Any, x: np.ndarray | pd.DataFrame) -> None:
+        own, table = inner._backend, pd.DataFrame(x)
+        self.framework, self.differentiable = own.framework, own.differentiable
+        self.classes, self.outputs = own.classes, "labels" if inner.access == "labels" else "logits"
+        self._inner, self._by_name = inner, isinstance(x, pd.DataFrame) and own.takes_frames
+        self.columns = table.columns
+        self._words = {
+            name: pd.Index(table[name].unique())
+            for name in table.select_dtypes(exclude=["number", "bool"])
+        }
+        numbers = self._numbers(table)
+        self._low, self._width = numbers.min(0), np.ptp(numbers, axis=0)
+        self._width[self._width == 0] = 1
+        self._whole = (numbers % 1 == 0).all(0)
+        # Nothing lies between two words, or between yes and no.
+        self.discrete = [name for name in table if name in self._words or table[name].nunique() < 3]
+
+    def encode(self, x: np.ndarray | pd.DataFrame) -> np.ndarray:
+        return np.asarray((self._numbers(pd.DataFrame(x)) - self._low) / self._width)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.double()
+        values = x * x.new_tensor(self._width) + x.new_tensor(self._low)
+        self.caveats = self._inner._backend.caveats
+        if not self._by_name:
+            return self._answer(values)
+        numbers = to_numpy(values, "x")
+        # Scaling there and back must not turn the category 3 into 2.9999999.
+        exact = self._whole & (abs(numbers - numbers.round()) < 1e-9 * self._width)
+        table = pd.DataFrame(np.where(exact, numbers.round(), numbers), columns=self.columns)
+        for name, words in self._words.items():
+            table[name] = words[table[name].to_numpy().round().astype(int)]
+        return self._answer(table)
+
+    def _answer(self, x: Tensor | pd.DataFrame) -> Tensor:
+        logits = torch.as_tensor(self._inner(x))
+        return logits.argmax(1) if self.outputs == "labels" else logits
+
+    def _numbers(self, table: pd.DataFrame) -> np.ndarray:
+        coded = table.copy()
+        for name, words in self._words.items():
+            coded[name] = words.get_indexer(pd.Index(table[name]))
+        return coded.to_numpy(float)

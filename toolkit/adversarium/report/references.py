@@ -1,0 +1,114 @@
+"""The reference models of a report: given, shipped, trained by a script, or cloned."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from adversarium.core.arrays import to_tensor
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import InputError
+from adversarium.core.executors import open_executor
+from adversarium.core.scripts import name_in_file
+from adversarium.core.space import InputSpace
+from adversarium.core.subject import adjusted
+from adversarium.membership import References, load_references, train_references
+from adversarium.report.efforts import EFFORTS
+from adversarium.report.fitting import Sets
+from adversarium.report.inputs import DEFAULT_MODEL, Remarks
+from adversarium.report.settings import Settings
+from adversarium.zoo.loading import references_file
+from adversarium.zoo.scripts import split_script
+
+WITHOUT = (
+    "The strongest leakage attacks, which compare the model with others trained in the same way "
+    "(reference models). They often identify many times more training records with confidence, so "
+    "the leak may be far larger than shown."
+)
+
+
+def find_references(
+    model: Classifier, sets: Sets, settings: Settings, remarks: Remarks
+) -> References | None:
+    """The references if there can be any; else the remarks say what that means."""
+    name = settings.model or DEFAULT_MODEL
+    if settings.references is not None:
+        return load_references(settings.references)
+    if settings.train is not None:
+        path, function = training_script(settings.train)
+        frames = model._backend.takes_frames
+        trainer = functools.partial(_by_script, path.resolve(), function, model._space, frames)
+        return _trained(trainer, f"by {settings.train}", sets, settings, remarks)
+    if settings.members is None and references_file(name).is_file():
+        return load_references(name)
+    advice = "To run them, give --train file.py:function."
+    if model.framework == "scikit-learn":
+        try:
+            trainer = functools.partial(_by_cloning, clone(model.model), model._space)
+            return _trained(trainer, "as fresh copies of the model", sets, settings, remarks)
+        except (InputError, TypeError, RuntimeError) as error:
+            if settings.scheduler is not None:
+                raise InputError(str(error)) from error
+            advice = f"Training copies of the model failed ({str(error).rstrip('.')}). {advice}"
+    remarks.not_run.append(f"{WITHOUT} {advice}")
+    return None
+
+
+def training_script(spec: str) -> tuple[Path, str]:
+    """The file and the name in `train`, which must be a function."""
+    if (script := split_script(spec, "train", "train")) is None:
+        raise InputError(f"train is {spec!r}. Give file.py:function, as in model.py:train.")
+    if not callable(name_in_file(*script, "train")):
+        raise InputError(f"train: {spec} is no function. Give one such as train(x, y, seed).")
+    return script
+
+
+def _trained(
+    trainer: Any, how: str, sets: Sets, settings: Settings, remarks: Remarks
+) -> References:
+    # Most scikit-learn models are fitted sooner than a process starts, so clones stay here.
+    elsewhere = settings.train or settings.workers or settings.scheduler
+    n = EFFORTS[settings.effort].references
+    pool = open_executor(settings.workers, settings.scheduler) if elsewhere else None
+    with pool or contextlib.nullcontext() as executor:
+        found = train_references(trainer, *sets.values(), n, settings.seed, executor=executor)  # type: ignore[misc, arg-type]
+    remarks.assumed.append(
+        f"{n} reference models were trained {how}, each on half of the audited records."
+    )
+    return found
+
+
+def _by_script(
+    path: Path, name: str, space: InputSpace, frames: bool, x: Any, y: np.ndarray, seed: int
+) -> Classifier:
+    """Each worker runs the script itself, so nothing in it has to be pickled."""
+    x = x if frames or not isinstance(x, pd.DataFrame) else x.to_numpy(np.float32)
+    model = name_in_file(path, name, "train")(_normalised(x, space), y, seed)
+    if model is None:
+        raise InputError("it returned None. It must return the trained model.")
+    return _taking_raw(model, space)
+
+
+def _by_cloning(unfitted: Any, space: InputSpace, x: Any, y: np.ndarray, seed: int) -> Classifier:
+    model = clone(unfitted)
+    seeds = [name for name in model.get_params() if name.endswith("random_state")]
+    model.set_params(**dict.fromkeys(seeds, seed))
+    return _taking_raw(model.fit(_normalised(x, space), y), space)
+
+
+def _normalised(x: Any, space: InputSpace) -> Any:
+    if space.preprocessing is None:
+        return x
+    return space.normalise(to_tensor(np.asarray(x))).numpy()
+
+
+def _taking_raw(model: Any, space: InputSpace) -> Classifier:
+    return adjusted(
+        model if isinstance(model, Classifier) else Classifier(model),
+        preprocessing=space.preprocessing,
+        channels_first=space.channels_first,
+    )
