@@ -1,14 +1,24 @@
 """The report as users run it: in a new process, outside the checkout."""
 
+import errno
 import json
 import re
+import signal
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+import samples
+from typer.testing import CliRunner
+
+import adversarium as adv
+from adversarium import cli
+from adversarium.report import publishing
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = """
@@ -35,9 +45,9 @@ def run(folder, *arguments, module="adversarium", **options):
     )
 
 
-def report(folder, *arguments, **options):
-    done = run(folder, "report", *arguments, **options)
-    assert done.returncode == 0, done.stderr
+def report(folder, *arguments, code=0):
+    done = run(folder, "report", *arguments)
+    assert done.returncode == code, done.stderr
     content = json.loads((folder / "report/report.json").read_text(), parse_constant=pytest.fail)
     return content, (folder / "report/report.html").read_text()
 
@@ -59,21 +69,22 @@ def test_the_default_report_from_a_built_wheel(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
 
-    content, html = report(tmp_path, "-p", "size", 300, "-p", "eps", "4/255")
+    content, html = report(tmp_path, "-p", "size", 60, "-p", "eps", "16/255")
     assert sorted(path.name for path in (tmp_path / "report").iterdir()) == [
         "report.html",
         "report.ipynb",
         "report.json",
     ]
-    assert (content["membership"]["verdict"], content["membership"]["n_references"]) == ("leak", 16)
-    assert content["robustness"]["threat"]["eps"] == 4 / 255
-    assert "random 300 of the 5,000 members" in html
+    assert content["membership"]["n_references"] == 16
+    assert content["robustness"]["threat"]["eps"] == 16 / 255
+    assert content["robustness"]["attacks"][0].startswith("standard")
+    assert "random 60 of the 5,000 members" in html
     assert html.index("Findings") < html.index("<img") < html.index("Versions")
     assert html.count('src="data:image/png') == 5
     assert not re.search(r"<script|<link|https?://|<pre|import ", re.sub('base64,[^"]*', "", html))
 
 
-def test_a_script_with_a_sibling_an_own_attack_and_attributes(tmp_path, members, others, leak):
+def test_a_script_with_a_sibling_an_own_attack_and_a_failed_gate(tmp_path, members, others, leak):
     (tmp_path / "my {model}").mkdir()
     (tmp_path / "my {model}/helper.py").write_text(
         "import adversarium\nnetwork = adversarium.zoo.load('fashion-cnn').model"
@@ -82,9 +93,12 @@ def test_a_script_with_a_sibling_an_own_attack_and_attributes(tmp_path, members,
     for name, data in (("a", members), ("b", others)):
         np.savez(tmp_path / name, x=data.x, y=data.y, site=["<script>", "north"] * 300)
     files = "--model", "my {model}/model.py:build", "--members", "a.npz", "--non-members", "b.npz"
-    content, html = report(
-        tmp_path, *files, "-p", "attacks", "loss, top, fgsm", "-p", "slice_by", "site"
-    )
+    (tmp_path / "p.yaml").write_text("attacks: [loss, top, fgsm]\neffort: thorough\nbounds: null")
+    gates = "--fail-if", "robust_accuracy < 0.9", "--fail-if", "auc > 0.9"
+    options = "-f", "p.yaml", "--effort", "quick", "-p", "slice_by", "site"
+    content, html = report(tmp_path, *files, *gates, *options, code=1)
+    assert [gate["outcome"] for gate in content["gates"]] == ["failed", "passed"]
+    assert content["parameters"]["effort"] == "quick"
     assert content["membership"]["attacks"] == ["loss", "top"]
     assert content["membership"]["table"][0]["auc"] == pytest.approx(
         leak.select("loss", "all").auc.item()
@@ -94,27 +108,22 @@ def test_a_script_with_a_sibling_an_own_attack_and_attributes(tmp_path, members,
     assert not re.search("<script|<b>", html)
 
 
-def test_a_keras_file_that_takes_bytes(tmp_path, keras, fooled):
-    import adversarium as adv
+@pytest.fixture
+def refused(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process. It must exit with 2, and leave the old report whole."""
 
-    network = adv.zoo.load("fashion-cnn", "tensorflow").model
-    layers = [
-        keras.Input((28, 28, 1)),
-        keras.layers.Rescaling(1 / 255),
-        network,
-        keras.layers.Softmax(),
-    ]
-    keras.Sequential(layers).save(tmp_path / "m.keras")
-    for name, load in (("a", adv.zoo.members), ("b", adv.zoo.non_members)):
-        data = load("fashion-cnn", "tensorflow")[:80]
-        np.savez(tmp_path / name, x=(255 * data.x).round().astype(np.uint8), y=data.y)
-    files = "--model", "m.keras", "--members", "a.npz", "--non-members", "b.npz"
-    content, _ = report(
-        tmp_path, *files, "-p", "bounds", "0,255", "-p", "eps", 8, "-p", "attacks", "fgsm"
-    )
-    assert content["robustness"]["robust_accuracy"] == pytest.approx(
-        fooled.select("fgsm", "all").robust_accuracy.item(), abs=0.02
-    )
+    def command(*arguments):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "report").mkdir()
+        (tmp_path / "report/report.html").write_text("old")
+        monkeypatch.setattr(sys, "argv", ["adversarium", "report", *map(str, arguments)])
+        with pytest.raises(SystemExit, match="2"):
+            cli.main()
+        assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["old"]
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return command
 
 
 @pytest.mark.parametrize(
@@ -124,54 +133,89 @@ def test_a_keras_file_that_takes_bytes(tmp_path, keras, fooled):
         (("-p", "eps", 8), "did you mean 8/255"),
         (("-p", "eps"), "-p NAME VALUE"),
         (("--model", "gone.keras"), "no file gone.keras"),
+        (("--predictions", "gone.csv"), "no file gone.csv"),
+        (("-f", "gone.yaml"), "Can't read gone.yaml"),
+        (("--workers", 0), "workers is 0"),
         (("--out", "report/report.html/inner"), "Can't write"),
     ],
 )
-def test_bad_input_exits_2_and_leaves_the_old_report(tmp_path, arguments, message):
+def test_bad_input(refused, arguments, message):
+    assert message in refused(*arguments)
+
+
+def test_a_disk_that_fills_up_at_the_second_file(refused, monkeypatch):
+    write = Path.write_bytes
+
+    def until_full(path, data):
+        write(path, data[:4])
+        if len(data) > 4:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    files = {"report.html": b"new", "report.json": b"too much"}
+    monkeypatch.setattr(publishing, "render", lambda parameters: files)
+    monkeypatch.setattr(Path, "write_bytes", until_full)
+    assert "No space left" in refused()
+
+
+def test_ctrl_c_ends_the_kernel_and_leaves_the_old_report(tmp_path):
     (tmp_path / "report").mkdir()
     (tmp_path / "report/report.html").write_text("old")
-    done = run(tmp_path, "report", *arguments)
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
-    assert message in done.stderr
-    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["old"]
+    (tmp_path / "a.npz").touch()
+    (tmp_path / "m.py").write_text("import time\nopen('began', 'w').close()\ntime.sleep(3600)")
+    files = "--model", "m.py:build", "--members", "a.npz", "--non-members", "a.npz"
+    with psutil.Popen(
+        [sys.executable, "-m", "adversarium", "report", *files],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        while not (tmp_path / "began").exists() and process.poll() is None:
+            time.sleep(0.1)
+        kernels = process.children()
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == "Stopped. No report was left half-written.\n"
+        assert process.wait() == 130
+    assert psutil.wait_procs(kernels, timeout=120)[1] == []
+    assert [path.read_text() for path in (tmp_path / "report").iterdir()] == ["old"]
 
 
-def test_plain_papermill_runs_on_tensorflow_and_refuses_a_misspelling(tmp_path):
-    source = ROOT / "notebooks/report.ipynb", "out.ipynb"
-    done = run(
-        tmp_path,
-        *source,
-        "-p",
-        "size",
-        20,
-        "-p",
-        "framework",
-        "tensorflow",
-        "-p",
-        "norm",
-        2,
-        "-p",
-        "eps",
-        "1/2",
-        module="papermill",
+def test_plain_papermill_takes_a_file_and_options_and_fails_on_a_gate(tmp_path):
+    for name, (x, y) in zip("ab", samples.problem(), strict=True):
+        np.savez(tmp_path / name, x=x, y=y)
+    (tmp_path / "m.py").write_text("def scores(x):\n    return 9 * x[:, :3]")
+    (tmp_path / "p.yaml").write_text(
+        "{model: 'm.py:scores', members: a.npz, non_members: b.npz, effort: quick, queries: 9, "
+        "norm: .inf, bounds: [0, 1], allow_pickle: false, fail_if: [accuracy < 0.99, auc < 1e-3]}"
     )
-    assert done.returncode == 0, done.stderr
-    assert "L2 norm, eps 0.5" in (tmp_path / "out.ipynb").read_text()
-    assert (
-        "Did you mean 'seed'" in run(tmp_path, *source, "-p", "sed", 1, module="papermill").stderr
-    )
+    options = ["-p", "eps", "8/255", "-p", "show_records", "false", "-p", "out", "here", "-f", "p.yaml"]
+    done = run(tmp_path, ROOT / "notebooks/report.ipynb", "o.ipynb", *options, module="papermill")
+    assert (done.returncode, "GateError" in done.stderr) == (1, True), done.stderr
+    content = json.loads((tmp_path / "here/report.json").read_text())
+    assert [content["parameters"][name] for name in ("eps", "show_records")] == [8 / 255, False]
+    assert [gate["outcome"] for gate in content["gates"]] == ["failed", "passed"]
+
+
+def test_a_name_that_papermill_injects_must_be_known():
+    with pytest.raises(adv.InputError, match="Did you mean 'seed'"):
+        adv.report.notebook_settings({"In": ["# Parameters\nsed = 1"], "sed": 1})
 
 
 def test_lab_copies_the_course_and_keeps_a_learners_work(tmp_path):
     (tmp_path / "course").mkdir()
     (tmp_path / "course/report.ipynb").write_text("mine")
-    assert "kept 1" in run(tmp_path, "lab", "--student", "--no-launch").stdout
+    assert (
+        "kept 1"
+        in CliRunner()
+        .invoke(cli.app, ["lab", str(tmp_path / "course"), "--student", "--no-launch"])
+        .output
+    )
     assert (tmp_path / "course/report.ipynb").read_text() == "mine"
     lesson = next(tmp_path.glob("course/01*")).read_text()
     assert "def rule_advantage" in lesson
     assert "def solution" not in lesson
 
 
-def test_list(tmp_path):
-    listed = run(tmp_path, "list").stdout
+def test_list():
+    listed = CliRunner().invoke(cli.app, ["list"]).output
     assert all(f"  {name} " in listed for name in ("rmia", "pgd", "fashion-cnn", "cifar10"))

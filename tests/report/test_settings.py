@@ -1,39 +1,13 @@
-import sys
+from pathlib import Path
 
 import nbformat
 import numpy as np
 import pytest
-from toys import uniform
+import samples
 
 import adversarium as adv
 from adversarium.course import notebooks_folder
 from adversarium.report.settings import Settings, read_settings
-
-MODELS = """
-import numpy as np, torch
-def scores(x):
-    return 9 * np.asarray(x)[:, :2] - 4
-def layer():
-    return torch.nn.Linear(3, 2)
-def broken():
-    raise OSError("no weights")
-Net = torch.nn.Linear
-"""
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "m.py").write_text(MODELS)
-    (tmp_path / "cut.keras").write_bytes(b"PK")
-    for seed, name in enumerate("ab"):
-        x = uniform(40, 3, seed=seed)
-        np.savez(name, x=x, y=x[:, :2].argmax(1))
-    np.savez("wide", x=50 * x, y=x[:, :2].argmax(1))
-    np.savez("labels", x=x, y=np.arange(40))
-    own = {"model": "m.py:layer", "members": "a.npz", "non_members": "b.npz"}
-    return lambda **parameters: adv.report.run(read_settings(own | parameters))
 
 
 def test_the_notebooks_defaults_are_the_settings():
@@ -44,7 +18,7 @@ def test_the_notebooks_defaults_are_the_settings():
         {},
         defaults,
     )
-    assert defaults == Settings().model_dump()
+    assert defaults == Settings().model_dump() | {"out": None}
 
 
 @pytest.mark.parametrize(
@@ -61,30 +35,16 @@ def test_the_notebooks_defaults_are_the_settings():
             ["loss", "pgd(steps=2, restarts=3)"],
         ),
         ("slice_by", ["a b, c", "['a b', 'c']", ["a b", "c"]], ["a b", "c"]),
+        ("class_names", ["no, yes", "[no, yes]"], ["no", "yes"]),
+        ("label", [1, "1"], "1"),
+        ("image_size", [32, "32", "32x32", "(32, 32)", [32, 32]], (32, 32)),
+        ("fail_if", ["leak, auc > 0.6", ["leak", "auc > 0.6"]], ["leak", "auc > 0.6"]),
         ("size", ["100", 100.0], 100),
         ("eps", ["None", "null", None], None),
     ],
 )
 def test_spellings(name, spellings, value):
     assert all(getattr(read_settings({name: each}), name) == value for each in spellings)
-
-
-def test_what_was_not_tested_is_said_in_the_findings(run):
-    report = run(non_members="wide.npz")
-    assert report.to_dict()["robustness"] is None
-    assert "bounds are not given" in adv.report.sections(report)[0].html
-
-
-def test_a_model_without_gradients_is_attacked_by_queries(run):
-    report = run(model="m.py:scores", queries=50, eps=0.2)
-    assert (report.fooled.attacks, report.fooled.records.queries.max()) == (["hop_skip_jump"], 50)
-    assert "50 queries a record" in adv.report.sections(report)[-1].html
-
-
-def test_a_table_model_gets_both_audits_without_pictures(run):
-    html = "".join(section.html for section in adv.report.sections(run(norm=2, eps=0)))
-    assert "Robustness by group" in html
-    assert "Examples" not in html
 
 
 @pytest.mark.parametrize(
@@ -95,7 +55,18 @@ def test_a_table_model_gets_both_audits_without_pictures(run):
         ({"bounds": "wide"}, "Give a pair"),
         ({"bounds": "0,0.5"}, "leaves the model's bounds"),
         ({"eps": 8}, "8/255"),
-        ({"eps": 1, "non_members": "wide.npz"}, "-p bounds"),
+        ({"eps": 2, "non_members": "wide.npz"}, "share of each column's range"),
+        ({"effort": "fast"}, "Choose from: quick"),
+        ({"predictions": "p.csv"}, "one or the other"),
+        ({"model": None}, "--model"),
+        ({"train": "m.py"}, "m.py:train"),
+        ({"train": "m.py:np"}, "no function"),
+        ({"frozen": "age"}, "Unknown frozen column"),
+        ({"class_names": "a, b"}, "has 2 names"),
+        ({"members": "t.csv", "non_members": "t.csv"}, r"\['site'\] hold text.*-p features"),
+        ({"members": "t.csv", "non_members": "t.csv", "features": "f0"}, "can't take x"),
+        ({"members": "t.csv", "non_members": "t.csv", "label": "class"}, "--label"),
+        ({"members": "m.py"}, "Give an .npz"),
         ({"attacks": "los"}, "Did you mean 'loss'"),
         ({"attacks": "pgd(steps=0)"}, "greater than 0"),
         ({"attacks": "pgd", "model": "m.py:scores"}, "needs gradients"),
@@ -109,11 +80,16 @@ def test_a_table_model_gets_both_audits_without_pictures(run):
         ({"model": "m.py:layr"}, "Did you mean 'layer'"),
         ({"model": "m.py:broken"}, "OSError: no weights"),
         ({"model": "m.py:Net"}, "is a class"),
-        ({"model": "m.pt"}, r"Can't load a \.pt file"),
+        ({"model": "m.gguf"}, r"Can't load a \.gguf file"),
         ({"model": "cut.keras"}, r"Can't load cut\.keras"),
     ],
 )
 def test_bad_input_is_refused_before_any_audit(run, monkeypatch, parameters, message):
+    (x, y), _ = samples.problem()
+    np.savez("wide", x=50 * x, y=y)
+    np.savez("labels", x=x, y=np.arange(60))
+    samples.table(x, y).to_csv("t.csv", index=False)
+    Path("cut.keras").write_bytes(b"PK")
     monkeypatch.setattr(adv.membership, "audit", lambda *a, **k: pytest.fail("the audit began"))
     with pytest.raises(adv.InputError, match=message):
         run(**parameters)

@@ -57,9 +57,8 @@ def read(
             They become float32 in [0, 1], by default at their commonest size.
     """
     names = [attributes] if isinstance(attributes, str) else attributes
-    found = read_sample(
-        str(path), Reading(label, names, image=(*(image_size or (None, None)), None))
-    )
+    height, width = image_size or (None, None)
+    found = read_sample(str(path), Reading(label, names, image=(height, width, None)))
     records = found.records
     if found.kind == "images":
         return Records(as_floats(records.x, 0, 1, channels_first), records.y)

@@ -124,7 +124,7 @@ def _samples(name: str, settings: Settings, model: Classifier) -> dict[str, Samp
     if first.kind == "table":
         how = replace(how, features=list(first.records.x.columns))
     elif first.kind == "images":
-        how = replace(how, image=np.shape(first.records.x)[1:])  # type: ignore[arg-type]
+        how = replace(how, image=np.shape(first.records.x)[1:])
     second = read_sample(settings.non_members, replace(how, seed=settings.seed + 1))
     return dict(zip(SIDES, (first, second), strict=True))
 

@@ -85,4 +85,4 @@ def paired_interval(
 
 def _values(stored: Shares) -> np.ndarray:
     data = zlib.decompressobj().decompress(base64.b64decode(stored["values"]), 2 * MOST_RECORDS)
-    return np.frombuffer(data, "<u2") / _LEVELS
+    return np.asarray(np.frombuffer(data, "<u2") / _LEVELS)

@@ -85,7 +85,7 @@ def _by_column(model: Classifier, sets: Sets, settings: Settings, remarks: Remar
         )
     x = joined([each.x for each in sets.values()])
     backend = ScaledBackend(model, x)
-    fixed = sorted({*_frozen(settings, x), *map(list(backend.columns).index, backend.discrete)})
+    fixed = sorted({*_frozen(settings, x), *backend.discrete})
     if len(fixed) == x.shape[1]:
         return "every column is frozen, or holds text or only two values, so no change is small."
     eps = _eps(settings, _USUAL_TABLE_EPS[settings.norm], remarks)

@@ -32,7 +32,11 @@ class ScaledBackend(Backend):
         self._width[self._width == 0] = 1
         self._whole = (numbers % 1 == 0).all(0)
         # Nothing lies between two words, or between yes and no.
-        self.discrete = [name for name in table if name in self._words or table[name].nunique() < 3]
+        self.discrete = [
+            place
+            for place, name in enumerate(table)
+            if name in self._words or table[name].nunique() < 3
+        ]
 
     def encode(self, x: np.ndarray | pd.DataFrame) -> np.ndarray:
         return np.asarray((self._numbers(pd.DataFrame(x)) - self._low) / self._width)

@@ -58,7 +58,6 @@ def read_csv(path: Path, label: str) -> Sheet:
                 dtype={[cells.key(name) for name in names].index(cells.key(label)): object},
                 chunksize=_BATCH_CELLS // width + 1,
                 low_memory=False,
-                float_precision="round_trip",
             )
             body = pd.concat(batches, ignore_index=True)
     except UnicodeError:

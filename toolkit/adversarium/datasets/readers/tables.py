@@ -52,7 +52,7 @@ class Table:
         """A column with yes or no in every row."""
         truths = cells.as_truth(self.frame[self.find(name)])
         self.refuse(name, truths.isna(), "1 or 0, yes or no, or true or false")
-        return truths.to_numpy() == 1
+        return np.asarray(truths == 1)
 
     def labels(self, name: str) -> np.ndarray:
         """Whole numbers if every row holds one, and else text."""
@@ -95,7 +95,7 @@ class Table:
         """Raise for the first row that is `wrong`, if there is one."""
         if not wrong.any():
             return
-        row = self.frame.index[np.argmax(wrong)]
+        row = self.frame.index[int(np.argmax(wrong))]
         value = self.frame.at[row, self.find(name)]
         found = "is empty" if pd.isna(value) else f"holds {str(value)[:40]!r}"
         others = f" ({wrong.sum():,} rows are like this)" if wrong.sum() > 1 else ""
@@ -129,7 +129,7 @@ def read_table(path: Path, label: str) -> Table:
                     "separator, such as decimal commas."
                 )
         elif str(name) in columns:
-            raise InputError(f"{path} has two columns named {name!r}. Rename one.")
+            raise InputError(f"{path} has two columns named {str(name)!r}. Rename one.")
         else:
             columns[str(name)] = column
     frame = pd.DataFrame(columns, copy=False).dropna(how="all")

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,7 @@ def _cells(content: dict[str, Any]) -> list[Cell]:
     readers = {"models": _model, "threats": _threat, "attacks": _attacks}
     axes = [[read(each) for each in _listed(content.get(key))] for key, read in readers.items()]
     for key, axis in zip(readers, axes, strict=True):
-        names = [name for name, _ in axis]
-        if twice := [name for name in names if names.count(name) > 1]:
+        if twice := [name for name, n in Counter(name for name, _ in axis).items() if n > 1]:
             raise InputError(f"{key} lists {twice[0]!r} twice. Remove one, or give each a name.")
     if (count := len(axes[0]) * len(axes[1]) * len(axes[2])) > MOST_CELLS:
         raise InputError(f"that makes {count:,} reports, and the limit is {MOST_CELLS:,}.")
@@ -69,7 +69,7 @@ def _cells(content: dict[str, Any]) -> list[Cell]:
             read_settings(parameters)
         except InputError as error:
             raise InputError(f"for {', '.join(names)}: {error}") from None
-        cells.append(Cell((model[0], threat[0], attacks[0]), parameters, depends))
+        cells.append(Cell(names, parameters, depends))
     return cells
 
 
