@@ -27,9 +27,11 @@ def test_local_processes_give_what_one_does_and_outlive_a_death():
 def test_so_do_the_threads_of_a_dask_worker(tmp_path):
     from distributed import LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=3, processes=False, **options) as cluster,
+        LocalCluster(
+            n_workers=1, threads_per_worker=3, processes=False, protocol="tcp", **options
+        ) as cluster,
         adv.open_executor(scheduler=cluster.scheduler_address) as executor,
     ):
         assert np.array_equal(references(executor=executor), references())

@@ -188,7 +188,19 @@ def test_plain_papermill_takes_a_file_and_options_and_fails_on_a_gate(tmp_path):
         "{model: 'm.py:scores', members: a.npz, non_members: b.npz, effort: quick, queries: 9, "
         "norm: .inf, bounds: [0, 1], allow_pickle: false, fail_if: [accuracy < 0.99, auc < 1e-3]}"
     )
-    options = ["-p", "eps", "8/255", "-p", "show_records", "false", "-p", "out", "here", "-f", "p.yaml"]
+    options = (
+        "-p",
+        "eps",
+        "8/255",
+        "-p",
+        "show_records",
+        "false",
+        "-p",
+        "out",
+        "here",
+        "-f",
+        "p.yaml",
+    )
     done = run(tmp_path, ROOT / "notebooks/report.ipynb", "o.ipynb", *options, module="papermill")
     assert (done.returncode, "GateError" in done.stderr) == (1, True), done.stderr
     content = json.loads((tmp_path / "here/report.json").read_text())

@@ -60,7 +60,8 @@ def test_a_forest_on_a_mixed_table(run):
     assert sum(f">{secret}<" in shown for secret in set(secrets)) == 8
 
 
-def test_a_table_is_attacked_within_each_columns_range(run):
+@pytest.mark.parametrize("spec", ["m.skops", "n.py:layer"])
+def test_a_table_is_attacked_within_each_columns_range(run, spec):
     """A linear model's exact worst case, when each column may move by 5% of its own range."""
     scale = 10.0 ** np.arange(-2, 4)
     both = [(x * scale, y % 2) for x, y in samples.problem()]
@@ -69,11 +70,25 @@ def test_a_table_is_attacked_within_each_columns_range(run):
     model = LogisticRegression().fit(both[0][0] / scale, both[0][1])
     model.coef_ = model.coef_ / scale
     skops.io.dump(model, "m.skops")
+    Path("n.py").write_text(
+        "import torch\nlayer = torch.nn.Linear(6, 1)\n"
+        f"layer.weight.data = torch.tensor({model.coef_.tolist()})\n"
+        f"layer.bias.data = torch.tensor({model.intercept_.tolist()})"
+    )
     pooled, (x, y) = np.r_[both[0][0], both[1][0]], both[1]
     step = np.outer(1 - 2 * y, np.sign(model.coef_[0]) * 0.05 * np.ptp(pooled, axis=0))
     worst = (x + step).clip(pooled.min(0), pooled.max(0))
-    report = run(model="m.skops", queries=100)
+    report = run(model=spec, queries=100)
     assert report.fooled.robust_accuracy == model.score(worst, y) < model.score(x, y)
+
+
+def test_class_names_give_the_order_of_a_nameless_model_only(run):
+    model, _, unseen = fit(RandomForestClassifier(2, random_state=0))
+    report = run(**TABLES, class_names="well, ill", attacks="loss")
+    assert report.groups["accuracy"][0] == model.score(unseen.iloc[:, :4], unseen["label"])
+    for name, (x, y) in zip("ab", samples.problem(), strict=True):
+        np.savez(name, x=x, y=3 - y)
+    assert run(class_names="3, 2, 1").groups["accuracy"][0] == 0.75
 
 
 def test_a_model_that_cannot_be_cloned_still_gets_its_report(run):

@@ -127,10 +127,11 @@ def test_a_table_with_text_labels_and_an_attribute(run, suffix):
     for name, (x, y) in zip("ab", samples.problem(), strict=True):
         frame = samples.table(x, y).rename(columns={"label": "Kind"})
         frame = frame.iloc[:, ::-1] if name == "b" else frame
+        frame.loc[:3, ["Kind", "site"]] = frame.loc[:3, ["Kind", "site"]].map(str.upper)
         getattr(frame, f"to_{suffix.replace('xlsx', 'excel')}")(f"{name}.{suffix}", index=False)
     report = run(members=f"a.{suffix}", non_members=f"b.{suffix}", label="kind", slice_by="site")
     check(report)
-    assert list(report.groups["title"][[1, 4]]) == ["class=0 (bird)", "site=north"]
+    assert list(report.groups["title"][3:]) == ["class=2 (dog)", "site=north", "site=south"]
     assert any("alphabetical order" in note for note in report.notes)
 
 

@@ -133,7 +133,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results(run, monkeypa
     Path("n.py").write_text(HANGS_ONCE)
     shared = {"members": "a.npz", "non_members": "b.npz"} | samples.CHEAP
     Path("grid.yaml").write_text(json.dumps({"parameters": shared, "models": ["n.py:build"]}))
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": tmp_path / "dask",
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         arguments = ["grid", "grid.yaml", "--scheduler", cluster.scheduler_address]
         with ThreadPoolExecutor(1) as thread:

@@ -19,6 +19,7 @@ from adversarium.report.pairing import paired_interval
 from adversarium.report.stored import Stored, read_report
 
 UNCLEAR = "no clear change"
+_PRINTED_GROUPS = 10
 _HEADER = ("Measure", "Group", "Before", "After", "Change", "95% interval", "Paired", "Verdict")
 _LEGEND = (
     "A change is clear if its interval leaves out 0. A paired interval compares record by record, "
@@ -48,22 +49,35 @@ class Comparison:
         write_files({Path(folder, name): data for name, data in files.items()})
 
     def __repr__(self) -> str:
-        rows = [_HEADER, *self._rows()]
+        overall, groups = self._parts()
+        rows = [_HEADER, *overall, *groups[:_PRINTED_GROUPS]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if (more := len(groups) - _PRINTED_GROUPS) > 0:
+            lines.append(f"... and {more} more in groups, which a saved comparison lists (--out).")
         notes = [textwrap.fill(note, 100) for note in (*self.notes, _LEGEND)]
         return "\n\n".join([self.title, "\n".join(lines), *notes])
 
     def _repr_html_(self) -> str:
+        overall, groups = self._parts()
+        title = f"Clear changes within groups: {len(groups)}"
         return (
-            markup.heading(self.title, 1)
+            markup.heading(self.title)
+            + markup.table(_HEADER, overall)
             + markup.bullets(self.notes)
-            + markup.table(_HEADER, self._rows())
+            + (markup.folded(title, markup.table(_HEADER, groups)) if groups else "")
             + markup.paragraphs(_LEGEND)
         )
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        shown = self.table[(self.table["slice"] == "all") | (self.table["verdict"] != UNCLEAR)]
+    def _parts(self) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+        """The rows on all records, and the groups' clear changes with the worse ones first."""
+        overall = self.table["slice"] == "all"
+        groups = self.table[~overall & (self.table["verdict"] != UNCLEAR)]
+        groups = groups.sort_values("verdict", ascending=False, kind="stable")
+        return list(self._rows(self.table[overall])), list(self._rows(groups))
+
+    @staticmethod
+    def _rows(shown: pd.DataFrame) -> Iterator[tuple[str, ...]]:
         for row in shown.to_dict("records"):
             measure = row["measure"]
             change, low, high = (as_text(measure, row["change" + end], signed=True) for end in ENDS)

@@ -125,7 +125,7 @@ def fit_labels(
 ) -> tuple[Classes, Sets]:
     """The sets with the model's own labels. `labels` holds those of the whole files."""
     found = np.unique(np.concatenate([np.unique(each).astype(str) for each in labels.values()]))
-    names = settings.class_names or classes.names
+    names = (model._backend.classes is None and settings.class_names) or classes.names
     spellings: list[Any] = (
         [names, classes.labels] if settings.class_names else [classes.labels, names]
     )
@@ -133,8 +133,11 @@ def fit_labels(
     columns = max(matches, key=lambda each: (each >= 0).sum())
     nameless = model._backend.classes is None and names == [str(each) for each in classes.labels]
     textual = all(each.dtype.kind == "U" for each in labels.values())
-    if (columns < 0).all() and nameless and textual and len(found) == len(names):
-        columns, names = np.arange(len(found)), found.tolist()
+    # Of "Cat" and "cat", one stands for both, unless the model has a class for each.
+    alike = {label.casefold(): label for label in found.tolist()}
+    distinct = found.tolist() if len(found) == len(names) else sorted(map(str, alike.values()))
+    if (columns < 0).all() and nameless and textual and len(distinct) == len(names):
+        columns, names = match_labels(found, distinct), distinct
         notes.append(
             "The model names no classes, so they were taken in alphabetical order: "
             f"{listing(names, 12)}. If its order differs, add -p class_names."

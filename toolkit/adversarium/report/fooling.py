@@ -45,8 +45,8 @@ def audit_robustness(
         )
     if model.access != "gradients":
         remarks.not_run.append(
-            f"Attacks that look inside the model, since it offers only its {model.access}. These "
-            f"attacks asked it at most {queries:,} times a record. Someone who has the model "
+            f"Attacks that look inside the model, since it offers only its {model.access}. Those "
+            f"that ran asked it at most {queries:,} times a record. Someone who has the model "
             "itself, or asks more often, may fool it more."
         )
     elif named:

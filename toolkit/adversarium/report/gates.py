@@ -15,6 +15,10 @@ from adversarium.report.measures import MEASURES, as_text
 PASSED, FAILED, UNDECIDED, UNMEASURED = "passed", "failed", "undecided", "not measured"
 _WORST_FIRST = (FAILED, UNMEASURED, UNDECIDED, PASSED)
 _FLAGS = ("leak", "warnings")
+_SCALES = {
+    "advantage": ", from 0 for no leak to 1 for a total one",
+    "auc": ", from 0.5 for no leak to 1 for a total one",
+}
 _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _GATE = re.compile(
     r"(?P<measure>\w+)\s*(?:\[(?P<group>.+)\])?\s*"
@@ -104,11 +108,12 @@ def _outcome(gate: Gate, row: Any) -> tuple[str, str]:
     if gate.measure == "robust_accuracy" and row["n_failed"]:
         return UNMEASURED, f"Every attack crashed on {row['n_failed']:,} records."
     value, low, high = (as_text(gate.measure, end) for end in ends)
-    measured = f"{MEASURES[gate.measure]} is {value}, with the interval {low} to {high}"
+    measured = f"{MEASURES[gate.measure]}{_SCALES.get(gate.measure, '')}: {value}"
+    measured += f" (likely {low} to {high})"
     holds = [_SIGNS[gate.sign](end, gate.limit) for end in ends[1:]]
     limit = as_text(gate.measure, gate.limit)
     if all(holds):
-        return FAILED, f"{measured}: wholly beyond the limit of {limit}."
+        return FAILED, f"{measured}, wholly beyond the limit of {limit}."
     if any(holds):
         return UNDECIDED, f"{measured}, which does not rule out crossing the limit of {limit}."
-    return PASSED, f"{measured}: clear of the limit of {limit}."
+    return PASSED, f"{measured}, clear of the limit of {limit}."

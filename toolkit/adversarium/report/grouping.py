@@ -32,7 +32,10 @@ def shared_slices(sets: Sets, by: list[str], notes: list[str]) -> tuple[Sets, Sl
 
 def _grouped(values: pd.Series) -> pd.Series:
     if values.dtype.kind not in "iuf":
-        return values.map(str, na_action="ignore")
+        # "North" and "north" are one group, under the commoner spelling.
+        counts = values.value_counts(ascending=True)
+        usual = {str(value).casefold(): str(value) for value in counts.index}
+        return values.map({value: usual[str(value).casefold()] for value in counts.index})
     if values.nunique() <= MAX_NUMERIC_VALUES:
         whole = (values.dropna() % 1 == 0).all()
         return values if whole else values.map("{:.10g}".format, na_action="ignore")

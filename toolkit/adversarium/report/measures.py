@@ -15,10 +15,10 @@ from adversarium.robustness import RobustnessResult
 MEASURES = {
     "accuracy": "Accuracy on unseen records",
     "robust_accuracy": "Accuracy under attack",
-    "advantage": "Membership advantage",
-    "auc": "Membership AUC",
-    "tpr_at_1pct": "Members identified at 1% false accusations",
-    "tpr_at_0_1pct": "Members identified at 0.1% false accusations",
+    "advantage": "Leakage advantage",
+    "auc": "Leakage AUC",
+    "tpr_at_1pct": "Training records identified when 1% of others are wrongly named",
+    "tpr_at_0_1pct": "Training records identified when 0.1% of others are wrongly named",
 }
 LEAKAGE = ("advantage", "auc", "tpr_at_1pct", "tpr_at_0_1pct")
 ENDS = ("", "_low", "_high")

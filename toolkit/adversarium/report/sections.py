@@ -62,8 +62,9 @@ def _findings(content: dict[str, Any]) -> Iterator[str]:
     yield heading(f"Audit of {content['model']}", 1)
     yield paragraphs(
         "This model learned from examples, its training records, to sort records into classes. We "
-        "attacked it as an outsider might. Each range allows for the chance in which records were "
-        "tested, with 95% confidence."
+        "attacked it in two ways: to learn whose records it was trained on, which can give away "
+        "that someone is a patient or a customer, and to make it answer wrongly. Other test "
+        "records would give slightly other figures; 'likely' marks what is within 95% confidence."
     )
     if gates := content["gates"]:
         failed = sum(each["outcome"] != "passed" for each in gates)
@@ -83,8 +84,8 @@ def _findings(content: dict[str, Any]) -> Iterator[str]:
 
 def _groups(report: Report, finding: str) -> Iterator[str]:
     yield heading("Which groups are at risk?", 3)
-    yield _answer(finding)
     if len(rows := report.groups) < 2:
+        yield _answer(finding)
         return
     meaning = "A group is exposed if a leak was shown within it."
     if attacked := report.fooled is not None:
@@ -92,7 +93,11 @@ def _groups(report: Report, finding: str) -> Iterator[str]:
             " It is fragile if the attack clearly overturns over half of the model's right answers "
             "there, or a larger share than overall."
         )
-    yield paragraphs(f"{meaning} A group without a mark may just be too small to show it.")
+    yield paragraphs(meaning) + _answer(finding)
+    yield paragraphs(
+        "In the chart, further right is worse, and each line spans the likely values. A group "
+        "without a mark may just be too small to show it."
+    )
     yield figure(side_by_side(rows), "Leakage and robustness of each group; the table follows.")
     yield folded("The numbers behind this chart", _group_table(rows, attacked))
 
@@ -102,7 +107,7 @@ def _group_table(rows: pd.DataFrame, attacked: bool) -> str:
         "Group": lambda row: row["title"],
         "Training records": lambda row: f"{row['n_members']:,}",
         "Others": lambda row: f"{row['n_non_members']:,}",
-        "Membership advantage": lambda row: with_interval("advantage", row),
+        "Leakage advantage": lambda row: with_interval("advantage", row),
         "Leakage": lambda row: row["verdict"],
         "Accuracy": lambda row: with_interval("accuracy", row),
     }

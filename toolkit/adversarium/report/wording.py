@@ -58,11 +58,11 @@ def _leakage(report: "Report") -> str:
     value, low, high = (percent((1 + row[f"advantage{end}"]) / 2) for end in ("", "_low", "_high"))
     text = (
         f"{answer} Asked whether a record was used in training, the best attack here is right "
-        f"{value} of the time (range {low} to {high}), where a coin gets 50%."
+        f"{value} of the time (likely {low} to {high}), where a coin gets 50%."
     )
     if row["tpr_at_1pct_low"] > 0.01:
         text += (
-            " If it names a record only when it is sure, wrongly accusing just 1 outsider in 100, "
+            " If it names a record only when it is sure, and so wrongly names just 1 in 100 others, "
             f"it still picks out {_ranged(row, 'tpr_at_1pct')} of the training records."
         )
     elif row["verdict"] == LEAK and row["advantage_low"] <= 0:
@@ -70,8 +70,9 @@ def _leakage(report: "Report") -> str:
         text += f" That alone could be chance, but {reason}, which chance does not explain."
     text += (
         f" This rests on {row['n_members']:,} training records and {row['n_non_members']:,} others."
+        f" The model itself is right on {percent(row['accuracy'])} of those others."
     )
-    return text + ("" if report.leak.verdict == LEAK else " It does not prove that none leaks.")
+    return text + ("" if report.leak.verdict == LEAK else " It does not prove that nothing leaks.")
 
 
 def _robustness(report: "Report") -> str:
@@ -109,7 +110,7 @@ def _groups(rows: pd.DataFrame, attacked: bool) -> str:
     sentences = [
         f"{lead} {what}.",
         *(
-            f"{kind}, worst first: {listing(list(group['title']))}."
+            f"{kind}{', worst first' * (len(group) > 1)}: {listing(list(group['title']))}."
             for kind, group in kinds.items()
             if len(group)
         ),
@@ -126,8 +127,8 @@ def advice(report: "Report") -> list[str]:
         found.append("Settle the warnings first: until then, these numbers may mislead.")
     if any(each.outcome == UNDECIDED for each in report.gates):
         found.append(
-            "A gate failed because its range is too wide to decide. Audit more records: four times "
-            "as many roughly halve the range."
+            "A release condition failed because chance leaves it open. Audit more records, with a "
+            "higher effort or more data: four times as many roughly halve the uncertainty."
         )
     found += [*_on_leakage(report), *_on_robustness(report)]
     rows = report.groups.iloc[1:].sort_values("advantage", ascending=False, kind="stable")
@@ -162,8 +163,8 @@ def _on_leakage(report: "Report") -> Iterator[str]:
     elif report.access != "labels":
         yield (
             "The model is about as accurate on its training records as on others, so the leak "
-            "lies mainly in how sure it is. Show outsiders only its answer, and audit that with "
-            "-p outputs labels."
+            "lies mainly in how sure it is. Show outsiders only its answer, and audit it again "
+            "in that form."
         )
     if row["tpr_at_1pct_low"] > _NOTABLE_TPR:
         yield (
@@ -199,4 +200,4 @@ def _on_robustness(report: "Report") -> Iterator[str]:
 
 def _ranged(row: pd.Series, measure: str) -> str:
     low, high = (percent(row[measure + end]) for end in ("_low", "_high"))
-    return f"{percent(row[measure])} (range {low} to {high})"
+    return f"{percent(row[measure])} (likely {low} to {high})"

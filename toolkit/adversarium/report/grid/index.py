@@ -50,7 +50,7 @@ def write_index(cells: list[Cell], rows: list[Row], out: Path) -> pd.DataFrame:
         markup.heading("Audit reports", 1)
         + markup.paragraphs(
             f"Each model's name leads to its report ({counts}). Small type gives 95% intervals. "
-            "Membership advantage is 0 for guessing and 1 for a perfect attack."
+            "Leakage advantage is 0 for guessing and 1 for a perfect attack."
         )
         + markup.table(header, map(_cells, table.to_dict("records")))
     )
