@@ -150,6 +150,14 @@ def test_what_was_not_tested_is_said_in_the_findings(run):
         run(model="n.py:scores")
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_handful_of_records_gives_a_report_that_says_so(run, on_predictions, size):
+    gaps = samples.predictions().assign(site=[None, 1.5] * 200, flag=True)
+    for report in (run(size=size), on_predictions(frame=gaps, size=size, slice_by="site, flag")):
+        assert "too few records to tell" in adv.report.save(report, "out").read_text()
+        assert set(adv.report.compare("out", report).table["verdict"]) == {"no clear change"}
+
+
 def test_advice_follows_the_findings(on_predictions):
     leaky, tight = (
         " ".join(on_predictions(frame=samples.predictions(2000, shift)).to_dict()["advice"])

@@ -12,6 +12,8 @@ from PIL import Image
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import adversarium as adv
 
@@ -36,7 +38,7 @@ def scikit():
     return model
 
 
-def onnx_file(path, batch="n"):
+def onnx_file(path, batch="n", *, by_class=False):
     from onnx import TensorProto, helper, numpy_helper, save
 
     ends = [
@@ -44,9 +46,18 @@ def onnx_file(path, batch="n"):
         for name, width in (("x", 6), ("out", 3))
     ]
     weights = [numpy_helper.from_array(WEIGHT, "w"), numpy_helper.from_array(BIAS, "b")]
-    node = helper.make_node("Gemm", ["x", "w", "b"], ["out"], transB=1)
-    graph = helper.make_graph([node], "linear", *ends, weights)
-    save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path)
+    nodes = [helper.make_node("Gemm", ["x", "w", "b"], ["out"], transB=1)]
+    if by_class:  # a label and a dict of probabilities, as converted scikit-learn models give
+        names = {"domain": "ai.onnx.ml", "classlabels_strings": samples.NAMES}
+        nodes += [
+            helper.make_node("Softmax", ["out"], ["p"]),
+            helper.make_node("ArgMax", ["out"], ["label"], axis=1),
+            helper.make_node("ZipMap", ["p"], ["maps"], **names),
+        ]
+        ends[1] = [helper.make_empty_tensor_value_info(name) for name in ("label", "maps")]
+    graph = helper.make_graph(nodes, "linear", *ends, weights)
+    versions = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
+    save(helper.make_model(graph, ir_version=8, opset_imports=versions), path)
 
 
 def skops_file(path):
@@ -55,12 +66,14 @@ def skops_file(path):
     skops.io.dump(scikit(), path)
 
 
-def exported(path):
-    torch.export.save(torch.export.export(samples.layer(), (torch.zeros(16, 6),)), path)
+def exported(path, **options):
+    torch.export.save(torch.export.export(samples.layer(), (torch.zeros(16, 6),), **options), path)
 
 
 WRITERS = {
     "m.pt2": (exported, "gradients"),
+    "any.pt2": (lambda p: exported(p, dynamic_shapes=[{0: torch.export.Dim("n")}]), "gradients"),
+    "maps.onnx": (lambda path: onnx_file(path, by_class=True), "scores"),
     "traced.pt": (
         lambda p: torch.jit.trace(samples.layer(), torch.zeros(1, 6)).save(p),
         "gradients",
@@ -97,6 +110,25 @@ def test_a_tensorflow_file(run, keras, name):
     report = run(model=name)
     assert report.access == "gradients"
     check(report)
+
+
+def test_keras_files_that_need_more(run, keras):
+    model = keras.Sequential([keras.Input((6,)), keras.layers.Lambda(lambda x: x[:, :3])])
+    for name in ("m.keras", "m.h5"):
+        model.save(name)
+        with pytest.raises(adv.InputError, match="--allow-pickle"):
+            run(model=name)
+    model.save_weights("m.weights.h5")
+    with pytest.raises(adv.InputError, match="load_weights"):
+        run(model="m.weights.h5")
+
+
+def test_a_skops_file_that_names_foreign_code(run):
+    import skops.io
+
+    skops.io.dump(make_pipeline(FunctionTransformer(samples.logits), scikit()), "m.skops")
+    with pytest.raises(adv.InputError, match=r"samples\.logits.*--allow-pickle"):
+        run(model="m.skops")
 
 
 def test_a_state_dict_gets_a_recipe_that_works(run):
@@ -151,7 +183,7 @@ def write_images(folder, records, names, modes=("L",), scales=(1,)):
 
 
 def test_folders_of_images_for_a_zoo_model_and_its_references(run, cnn, members, others):
-    kept = [each[each.y > 0][:40] for each in (members, others)]  # class 0 has a slash in its name
+    kept = members[:40], others[:40]
     names = [name.upper() for name in cnn.class_names]
     for folder, records in zip("ab", kept, strict=True):
         write_images(folder, records, names, modes=("L", "RGB", "RGBA", "LA"))

@@ -61,10 +61,10 @@ def report_files(body: str, content: dict[str, Any]) -> dict[str, bytes]:
 def _findings(content: dict[str, Any]) -> Iterator[str]:
     yield heading(f"Audit of {content['model']}", 1)
     yield paragraphs(
-        "This model learned from examples, its training records, to sort records into classes. We "
-        "attacked it in two ways: to learn whose records it was trained on, which can give away "
-        "that someone is a patient or a customer, and to make it answer wrongly. Other test "
-        "records would give slightly other figures; 'likely' marks what is within 95% confidence."
+        "This model learned from examples, its training records, to sort records into classes. Two "
+        "things can go wrong. It may give away whose records it learned from, and so that someone "
+        "is a patient or a customer. And someone may alter a record slightly to get a wrong "
+        "answer. Figures vary with the records tested; 'likely' means with 95% confidence."
     )
     if gates := content["gates"]:
         failed = sum(each["outcome"] != "passed" for each in gates)

@@ -62,7 +62,7 @@ def _leakage(report: "Report") -> str:
     )
     if row["tpr_at_1pct_low"] > 0.01:
         text += (
-            " If it names a record only when it is sure, and so wrongly names just 1 in 100 others, "
+            " If it names a record only when it is sure, wrongly naming just 1 in 100 others, "
             f"it still picks out {_ranged(row, 'tpr_at_1pct')} of the training records."
         )
     elif row["verdict"] == LEAK and row["advantage_low"] <= 0:
