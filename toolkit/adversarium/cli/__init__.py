@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     reports.report
 )
+app.command()(reports.compare)
+app.command()(reports.grid)
 app.command()(configs.run)
 for command in (course.lab, course.grade, course.site, course.stamp):
     app.command()(command)
