@@ -1,6 +1,16 @@
 """What does a classifier leak about its training data, and how easily is it fooled?"""
 
-from adversarium import datasets, membership, plots, register, report, robustness, widgets, zoo
+from adversarium import (
+    challenge,
+    datasets,
+    membership,
+    plots,
+    register,
+    report,
+    robustness,
+    widgets,
+    zoo,
+)
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
 from adversarium.core.records import Records
@@ -16,6 +26,7 @@ __all__ = [
     "Records",
     "Slicing",
     "Threat",
+    "challenge",
     "check",
     "datasets",
     "load",

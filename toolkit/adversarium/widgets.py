@@ -2,7 +2,8 @@
 
 from adversarium.display.attack_widget import attack
 from adversarium.display.explore_widget import explore
+from adversarium.display.leaderboard_widget import leaderboard
 from adversarium.display.query_widgets import progress, race
 from adversarium.display.roc_widget import roc
 
-__all__ = ["attack", "explore", "progress", "race", "roc"]
+__all__ = ["attack", "explore", "leaderboard", "progress", "race", "roc"]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from adversarium.cli import configs, course, listing, reports
+from adversarium.cli import challenge, configs, course, listing, reports
 from adversarium.core.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options"
 )
 app.command()(configs.run)
 app.command()(course.lab)
+app.add_typer(challenge.app, name="challenge")
 app.command("list")(listing.list_all)
 
 

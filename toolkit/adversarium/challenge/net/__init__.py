@@ -1,0 +1,1 @@
+"""A model behind a labels-only HTTP API, and its client."""

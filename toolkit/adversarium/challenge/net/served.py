@@ -1,0 +1,126 @@
+"""Any model as the server sees it: 8-bit images in, class numbers out."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from adversarium.challenge.net.wire import Card
+from adversarium.core.arrays import to_numpy
+from adversarium.core.classifier import Classifier
+from adversarium.core.errors import InputError, describe, whole_number
+
+ORIGINAL_SHAPE, ORIGINAL_CLASSES = (64, 64, 3), 200
+_PROBES = 32  # enough to tell probabilities from logits
+
+
+@dataclass(frozen=True)
+class Served:
+    card: Card
+    label: Callable[[np.ndarray], np.ndarray]
+
+
+def as_served(model: Any, shape: Sequence[int] | None = None) -> Served:
+    """`shape` is that of the images that clients send, if it is not the model's own."""
+    if isinstance(model, Served):
+        return model
+    if shape is not None:
+        shape = tuple(whole_number("shape", side, minimum=1) for side in shape)
+    if hasattr(model, "predictions") and hasattr(model, "channel_axis"):
+        return _from_foolbox(model, shape or ORIGINAL_SHAPE)
+    return _from_classifier(model if isinstance(model, Classifier) else Classifier(model), shape)
+
+
+def _from_classifier(original: Classifier, shape: tuple[int, ...] | None) -> Served:
+    model = copy.copy(original)
+    if model.bounds is None or not all(np.isfinite(side).all() for side in model.bounds):
+        raise InputError(
+            "model needs finite bounds, onto which 0 to 255 are mapped. Pass them, as in "
+            "Classifier(model, bounds=(0, 1))."
+        )
+    own = model.input_shape or shape
+    if own is None:
+        raise InputError(
+            "model does not say what images it takes. Pass input_shape= to Classifier, or give "
+            "shape as (height, width, channels)."
+        )
+    first = len(own) == 3 and not model._space.is_channels_last(own)
+    if model.input_shape is None and len(own) == 3:
+        first = bool(
+            model._backend.channels_first if model._space.channels_first is None else first
+        )
+        own = (own[2], *own[:2]) if first else own
+    wire = (*own[1:], own[0]) if first else own
+    resized = shape not in (None, wire)
+    if shape and resized and not (len(shape) == len(wire) == 3 and {shape[2], wire[2]} <= {1, 3}):
+        raise InputError(
+            f"Images of shape {shape} can't be resized to the model's {wire}. Give (height, width, "
+            "channels), with 1 or 3 channels."
+        )
+    low, high = map(torch.from_numpy, model._space.spread("bounds", model.bounds, own))
+
+    def as_input(pixels: np.ndarray) -> torch.Tensor:
+        x = torch.tensor(pixels, dtype=torch.float64)
+        x = _resize(x, wire) if resized else x
+        return (low + (x.movedim(-1, 1) if first else x) * (high - low) / 255).float()
+
+    @torch.no_grad()
+    def label(pixels: np.ndarray) -> np.ndarray:
+        parts = as_input(pixels).split(model._rows_per_batch(own))
+        logits = torch.cat([model(part) for part in parts])
+        if logits.isnan().any():
+            raise ValueError("the model answered NaN")
+        return to_numpy(logits.argmax(1), "model")
+
+    noise = np.random.default_rng(0).integers(256, size=(_PROBES, *(shape or wire)))
+    n_classes, classes = model.logits(as_input(noise)).shape[1], model._backend.classes
+    bounds = [side if np.ndim(side) == 0 else side.tolist() for side in model.bounds]
+    card = Card(
+        name=model.name,
+        shape=shape or wire,
+        n_classes=n_classes,
+        class_names=model.class_names or (None if classes is None else list(map(str, classes))),
+        bounds=(0.0, 255.0) if resized else (bounds[0], bounds[1]),
+        channels_first=first and not resized,
+    )
+    return Served(card, label)
+
+
+def _resize(x: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    x = F.interpolate(x.movedim(-1, 1), shape[:2], mode="area").movedim(1, -1)
+    return x if x.shape[-1] == shape[2] else x.mean(-1, keepdim=True).expand(-1, *shape)
+
+
+def _from_foolbox(model: Any, shape: tuple[int, ...]) -> Served:
+    """Foolbox 1's interface: one float32 image from 0 to 255 a call."""
+    if hasattr(model, "bounds") and tuple(model.bounds()) != (0, 255):
+        raise InputError(f"model.bounds() is {model.bounds()}. It must be (0, 255).")
+    if (axis := model.channel_axis()) not in (1, 3):
+        raise InputError(f"model.channel_axis() is {axis!r}. It must be 1 (first) or 3 (last).")
+
+    def answer(pixels: np.ndarray) -> np.ndarray:
+        image = np.moveaxis(pixels, -1, 0) if axis == 1 else pixels
+        return to_numpy(model.predictions(image.astype(np.float32, order="C")), "model").ravel()
+
+    try:
+        width = answer(np.full(shape, 128)).size
+    except Exception as error:
+        raise InputError(
+            f"model can't take an image of shape {shape} ({describe(error)}). Give its shape as "
+            "(height, width, channels)."
+        ) from error
+    stated = model.num_classes() if hasattr(model, "num_classes") else ORIGINAL_CLASSES
+    n_classes = width if width > 1 else stated
+
+    def label(pixels: np.ndarray) -> np.ndarray:
+        answers = np.stack([answer(image) for image in pixels])
+        labels = answers.argmax(1) if answers.shape[1] > 1 else answers[:, 0]
+        if np.isnan(answers).any() or not np.isin(labels, range(n_classes)).all():
+            raise ValueError(f"the model answered NaN, or no class from 0 to {n_classes - 1}")
+        return labels.astype(np.int64)
+
+    return Served(Card(name=type(model).__name__, shape=shape, n_classes=n_classes), label)

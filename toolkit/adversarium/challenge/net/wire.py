@@ -1,0 +1,73 @@
+"""What server and client agree on. /predict is the Adversarial Vision Challenge's protocol."""
+
+import math
+from typing import Any, Literal
+
+import bson
+import numpy as np
+import pydantic
+
+from adversarium.core.errors import InputError, describe
+
+GREETING = "NIPS 2018 Adversarial Vision Challenge Model Server\n"
+PROTOCOL_VERSION = "1.0.5"
+BSON = "application/bson"
+MAX_BODY_BYTES = 8 * 2**20
+MAX_BATCH = 1024
+
+
+class BudgetError(InputError):
+    """The server refused queries that its budget does not cover."""
+
+
+class Card(pydantic.BaseModel, frozen=True):
+    """What a server says of its model.
+
+    `shape` is that of an image on the wire. `bounds` and `channels_first` are the model's own, so
+    that a client can take the same records as the model does.
+    """
+
+    version: Literal[1] = 1
+    name: str
+    shape: tuple[pydantic.PositiveInt, ...]
+    n_classes: int = pydantic.Field(ge=2)
+    class_names: list[str] | None = None
+    bounds: tuple[Any, Any] = (0.0, 255.0)
+    channels_first: bool = False
+
+
+def pack(pixels: np.ndarray) -> dict[str, Any]:
+    return {"type": "array", "shape": list(pixels.shape), "dtype": "|u1", "data": pixels.tobytes()}
+
+
+def unpack(document: dict[str, Any], key: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The array under `key`, as a batch: one "image", or several "images"."""
+    array = document.get(key)
+    if not isinstance(array, dict) or array.get("type") != "array":
+        raise InputError(f"The body needs {key!r}: an array with type, shape, dtype and data.")
+    if array.get("dtype") not in ("|u1", "<u1", "uint8"):
+        raise InputError(
+            f"{key} has dtype {array.get('dtype')!r:.40}. Send '|u1': whole numbers from 0 to 255."
+        )
+    found, data, batched = array.get("shape"), array.get("data"), key == "images"
+    count = found[0] if batched and isinstance(found, list) and found else 1
+    if found != [count] * batched + list(shape) or not isinstance(count, int):
+        raise InputError(
+            f"{key} has shape {found!r:.60}, but the model takes images of shape {list(shape)}."
+        )
+    if not 1 <= count <= MAX_BATCH:
+        raise InputError(f"images holds {count} images. Send 1 to {MAX_BATCH} at a time.")
+    if not isinstance(data, bytes) or len(data) != count * math.prod(shape):
+        raise InputError(f"The data of {key} must be {count * math.prod(shape)} bytes.")
+    return np.frombuffer(data, np.uint8).reshape(-1, *shape)
+
+
+def encode(document: dict[str, Any]) -> bytes:
+    return bson.encode(document)
+
+
+def decode(body: bytes) -> dict[str, Any]:
+    try:
+        return bson.decode(body)
+    except (bson.errors.BSONError, RecursionError) as error:
+        raise InputError(f"The body is not a BSON document ({describe(error)}).") from None
