@@ -1,1 +1,29 @@
-def leaderboard() -> None: ...
+"""The widget that shows a tournament's leaderboard."""
+
+import ipywidgets
+
+from adversarium.challenge import Standings
+from adversarium.display.leaderboard_views import TITLES, track_view
+from adversarium.display.panel import Panel, plain_words
+from adversarium.display.style import require
+
+
+def leaderboard(standings: Standings, *, name: str = "standings") -> Panel:
+    """Choose an entry, and see its track's ranking and its winning images.
+
+    `name` is what the printed call names the standings.
+    """
+    table = require(standings, Standings).table
+    options = [
+        (f"{TITLES[track]}: {plain_words(entry)}", row)
+        for row, (track, entry) in enumerate(zip(table["track"], table["name"], strict=True))
+    ]
+
+    def draw(entry: int) -> tuple[str, str]:
+        track, chosen = table["track"][entry], table["name"][entry]
+        rank = int((table["track"][:entry] == track).sum())
+        return track_view(standings, track, rank), (
+            f"display({name}.track({track!r}))\nexamples = {name}.winning({track!r}, {chosen!r})"
+        )
+
+    return Panel({"entry": ipywidgets.Dropdown(options=options, description="Entry")}, draw)

@@ -19,14 +19,14 @@ from adversarium.core.space import InputSpace, read_pair
 _CONNECT_SECONDS = 5
 
 
-class UnreachableError(InputError):
-    """Nothing answers at a server's address."""
+class SlowError(InputError):
+    """A server took the request, and did not answer in time."""
 
 
 class Connection:
     """A server's API. It never retries, since a query that is sent twice is charged twice."""
 
-    def __init__(self, url: str, token: str | None = None, *, timeout: float = 120) -> None:
+    def __init__(self, url: str, token: str | None = None, *, timeout: float | None = 120) -> None:
         if not (isinstance(url, str) and url.lower().startswith(("http://", "https://"))):
             raise InputError(f"url is {url!r}. Give an address such as 'http://127.0.0.1:8989'.")
         self.url, self.timeout = url.rstrip("/"), timeout
@@ -71,9 +71,9 @@ class Connection:
                 timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=self.timeout),
             )
         except urllib3.exceptions.ReadTimeoutError:
-            raise InputError(f"{self.url} gave no answer within {self.timeout:g} s.") from None
+            raise SlowError(f"{self.url} gave no answer within {self.timeout:g} s.") from None
         except urllib3.exceptions.HTTPError as error:
-            raise UnreachableError(
+            raise InputError(
                 f"No server answers at {self.url}. Start it, or check the address."
             ) from error
         if reply.status != 200:

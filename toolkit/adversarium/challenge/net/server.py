@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -16,8 +17,9 @@ from adversarium.challenge.net.routes import Routes
 from adversarium.challenge.net.served import Served, as_served
 from adversarium.challenge.net.wire import MAX_BODY_BYTES
 from adversarium.core.errors import InputError
+from adversarium.core.files import write_files
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK, ORIGINAL_PORT = "127.0.0.1", 8989
 
 
 class ModelServer:
@@ -124,7 +126,10 @@ def model_server(
     if secret in ledger.tokens.values():
         raise InputError("secret is also a team's token. Give it another value.")
     chosen = read_port(os.environ.get("MODEL_PORT") or 0 if port is None else port)
-    return ModelServer(as_served(model, shape), ledger, secret, host, chosen)
+    server = ModelServer(as_served(model, shape), ledger, secret, host, chosen)
+    if path := os.environ.get("MODEL_URL_PATH"):  # how a judge learns that it is up, and where
+        write_files({Path(path): server.url.encode()})
+    return server
 
 
 def read_port(port: object) -> int:

@@ -1,0 +1,48 @@
+"""The models and attacks to beat, as entries like any other."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from adversarium.challenge.rules import MODEL, TARGETED, UNTARGETED
+from adversarium.challenge.submissions import Entry
+from adversarium.core.errors import unknown
+
+ZOO_FAMILIES = {"fashion-small": "fashion", "fashion-mnist": "fashion", "cifar10": "cifar10"}
+_TRACKS = {
+    "plain": [MODEL],
+    "noisy": [MODEL],
+    "robust": [MODEL],
+    "noise": [UNTARGETED],
+    "salt_and_pepper": [UNTARGETED],
+    "interpolation": [UNTARGETED, TARGETED],
+    "boundary": [UNTARGETED, TARGETED],
+    "transfer": [UNTARGETED, TARGETED],
+    "champion": [UNTARGETED, TARGETED],
+}
+_NEED_THE_ZOO = ("plain", "noisy", "robust", "transfer", "champion")
+
+
+def baseline_entries(dataset: str, chosen: bool | Iterable[str]) -> list[Entry]:
+    """All that exist for the data set, none, or those named."""
+    offered = [name for name in _TRACKS if dataset in ZOO_FAMILIES or name not in _NEED_THE_ZOO]
+    if isinstance(chosen, bool):
+        chosen = offered if chosen else []
+    names = dict.fromkeys([chosen] if isinstance(chosen, str) else chosen)
+    for name in names.keys() - offered:
+        raise unknown(f"baseline for {dataset}:", name, offered)
+    return [_entry(track, name, dataset) for name in names for track in _TRACKS[name]]
+
+
+def sparring_model(dataset: str) -> Entry:
+    """What an attack is checked against."""
+    return _entry(MODEL, "plain" if dataset in ZOO_FAMILIES else "nearest_mean", dataset)
+
+
+def _entry(track: str, name: str, dataset: str) -> Entry:
+    function = "serve_baseline" if track == MODEL else "run_baseline"
+    script = f"from {__name__}.entering import {function}\n\n"
+    script += f"{function}({name!r}, {ZOO_FAMILIES.get(dataset)!r})\n"
+    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    digest = hashlib.sha256(script.encode() + code).hexdigest()
+    return Entry(track, f"baseline: {name}", digest, script)

@@ -1,0 +1,47 @@
+"""The baseline models."""
+
+import zlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adversarium import robustness, zoo
+from adversarium.challenge.images import Labelled
+from adversarium.core.classifier import Classifier
+
+_NOISE = 0.02
+
+
+def zoo_model(name: str, family: str) -> Classifier:
+    """The "plain", "noisy" or "robust" model."""
+    model = zoo.load(f"{family}-{'robust' if name == 'robust' else 'cnn'}")
+    return robustness.defend(model, _own_noise) if name == "noisy" else model
+
+
+def nearest_mean(public: Labelled, n_classes: int) -> Classifier:
+    """A stand-in for data that the zoo has no model of."""
+    x, y = public
+    classes = np.unique(y)
+    means = np.stack([x[y == label].mean(0).ravel() for label in classes])
+
+    def label(images: np.ndarray) -> np.ndarray:
+        return classes[
+            (images.reshape(len(images), -1) @ means.T - (means**2).sum(1) / 2).argmax(1)
+        ]
+
+    return Classifier(
+        label,
+        (0, 255),
+        outputs="labels",
+        channels_first=False,
+        n_classes=n_classes,
+        input_shape=x.shape[1:],
+    )
+
+
+def _own_noise(x: Tensor) -> Tensor:
+    """Noise seeded by the image: random to an attack, yet deterministic as the rules ask."""
+    seeds = (zlib.crc32(image.numpy().tobytes()) for image in x.detach().cpu())
+    noise = [torch.randn(x.shape[1:], generator=torch.Generator().manual_seed(s)) for s in seeds]
+    return (x + _NOISE * torch.stack(noise).to(x)).clamp(0, 1)

@@ -1,0 +1,151 @@
+"""Checks before submission. They run an entry as the tournament will, on public images."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from adversarium.challenge import baselines
+from adversarium.challenge.images import choose_images
+from adversarium.challenge.rules import MODEL, TARGETED, UNTARGETED, Rules
+from adversarium.challenge.running import match as judging
+from adversarium.challenge.running.defender import Defender, defending
+from adversarium.challenge.running.processes import EntryError, Venue
+from adversarium.challenge.submissions import Entry, read_entry
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.statistics import describe_rate
+
+REHEARSAL = Rules(size=10)
+_LEAST_ACCURACY = 0.5
+_PAIRS = 16
+Finding = tuple[str, bool, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Checklist:
+    """Each check's name, whether it passed, and what was found. It is true if all passed."""
+
+    findings: list[Finding]
+    output: str = ""
+
+    def __bool__(self) -> bool:
+        return all(passed for _, passed, _ in self.findings)
+
+    def __repr__(self) -> str:
+        lines = [f"{'pass' if ok else 'FAIL'}  {name}: {text}" for name, ok, text in self.findings]
+        if self.output and not self:
+            lines += ["", "It last printed:", self.output, ""]
+        return "\n".join([*lines, "Ready to submit." if self else "Not ready to submit."])
+
+
+def check_model(folder: str | os.PathLike[str], rules: Rules = REHEARSAL) -> Checklist:
+    """Check a model's submission: shape, bounds, accuracy, determinism, no state and latency."""
+    entry, findings = _entry(folder, (MODEL,)), []
+    with Venue(rules, choose_images(rules, rehearsal=True)) as venue:
+        try:
+            for finding in _model_findings(venue, entry):
+                findings.append(finding)
+        except EntryError as error:
+            name = {"rules": "shape", "crash": "runs"}.get(error.kind, error.kind)
+            findings.append((name, False, f"the model {error}"))
+    return Checklist(findings)
+
+
+def _model_findings(venue: Venue, entry: Entry) -> Iterator[Finding]:
+    (x, y), limit = venue.images.public, venue.rules.model_seconds
+    with defending(venue, entry) as model:
+        model.check_shape()
+        yield "shape", True, f"{model.card.shape}, and {model.card.n_classes} classes"
+        noise = np.random.default_rng(0).integers(256, size=x[0].shape)
+        try:
+            model.one_by_one(np.uint8([0 * noise, 0 * noise + 255, noise, 255 * (noise > 127)]))  # type: ignore[arg-type]
+        except EntryError as error:
+            yield "bounds", False, f"on black, white or noise, the model {error}"
+            return
+        yield "bounds", True, "black, white and noise each get a class"
+        labels = model.label(x)
+        right = int((labels == y).sum())
+        rate = f"{describe_rate(right, len(y))}; it needs {_LEAST_ACCURACY:.0%}"
+        yield "accuracy", right >= _LEAST_ACCURACY * len(y), rate
+        probes = _near_boundaries(model, x, labels)
+        before = model.seconds
+        repeats = np.array([model.one_by_one(np.stack([probe] * 4)) for probe in probes])
+        latency = (model.seconds - before) / repeats.size
+        changed = int((repeats != repeats[:, :1]).any(1).sum())
+        text = f"{changed} of {len(probes)} images near a boundary changed class when asked again"
+        yield "determinism", not changed, text
+        model.watch()
+    with defending(venue, entry) as fresh:
+        some = x[: 2 * _PAIRS]
+        again = fresh.one_by_one(np.concatenate([probes, some])[::-1])[::-1]
+        changed = int((again != [*repeats[:, 0], *labels[: len(some)]]).sum())
+    text = f"{changed} of {len(again)} images changed class in a new process and another order"
+    yield "no state", not changed, text
+    yield "latency", latency <= limit, f"{1000 * latency:.1f} ms a query; {1000 * limit:g} allowed"
+
+
+def _near_boundaries(model: Defender, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Images on both sides of decision boundaries, where the least noise changes the answer."""
+    near, own = x[:_PAIRS].astype(float), labels[:_PAIRS]
+    far = x[[np.argmax(labels != label) for label in own]].astype(float)
+    for _ in range(9):
+        middle = (near + far) / 2
+        same = (model.label(middle.round().astype(np.uint8)) == own)[:, None, None, None]
+        near, far = np.where(same, middle, near), np.where(same, far, middle)
+    return np.concatenate([near, far]).round().astype(np.uint8)
+
+
+def check_attack(
+    folder: str | os.PathLike[str],
+    rules: Rules = REHEARSAL,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    track: str | None = None,
+) -> Checklist:
+    """Check an attack's submission: that it runs, its time, budget and outputs, and that they fool.
+
+    `model` is the submission to play against, by default the plain baseline. With `track`, an
+    entry for another one is refused.
+    """
+    if track not in (None, UNTARGETED, TARGETED):
+        raise unknown("attack track", track, (UNTARGETED, TARGETED))
+    entry = _entry(folder, (UNTARGETED, TARGETED) if track is None else (track,))
+    opponent = baselines.sparring_model(rules.dataset) if model is None else _entry(model, (MODEL,))
+    with Venue(rules, choose_images(rules, rehearsal=True)) as venue:
+        match = judging.play(venue, opponent, entry)
+    if match.failed == "model":
+        raise InputError(f"The attack can't be checked, since the model {match.reason}.")
+    return Checklist(list(_attack_findings(match, rules)), match.output)
+
+
+def _attack_findings(match: judging.Match, rules: Rules) -> Iterator[Finding]:
+    if match.failed:
+        yield {"crash": "runs"}.get(match.kind, match.kind), False, f"the attack {match.reason}"
+        return
+    yield "runs", True, "it ended without an error"
+    allowed = rules.grace_seconds + rules.attack_seconds * rules.size
+    yield "time", True, f"{match.seconds:.1f} s; {allowed:g} allowed"
+    results, counts = match.results, Counter(each.status for each in match.results)
+    over = sum(judging.OVER_BUDGET in (each.status, each.detail) for each in results)
+    text = f"up to {max(each.queries for each in results):,} of {rules.queries:,} queries an image"
+    yield "budget", not over, text + (f", and asked for more on {over} images" if over else "")
+    attacked = len(results) - counts[judging.ALREADY_WRONG]
+    stored = counts[judging.FOOLED] + counts[judging.NOT_ADVERSARIAL]
+    invalid = [each.detail for each in results if each.status == judging.INVALID]
+    text = f"{stored} examples for the {attacked} images that need one; half are required"
+    yield "outputs", not invalid and 2 * stored >= attacked, invalid[0] if invalid else text
+    median = np.median([each.distance for each in results])
+    text = f"{counts[judging.FOOLED]} of {stored} fool the model; median distance {median:.3f}"
+    yield "adversarial", 0 < counts[judging.FOOLED] == stored, text
+
+
+def _entry(folder: str | os.PathLike[str], tracks: tuple[str, ...]) -> Entry:
+    entry = read_entry(folder)
+    if entry.track not in tracks:
+        raise InputError(
+            f"{folder} is an entry for the {entry.track} track, not the {' or '.join(tracks)} "
+            "track. Use that track's check, or correct challenge_id."
+        )
+    return entry

@@ -1,0 +1,1 @@
+"""A tournament's file, and the scores that follow from it."""

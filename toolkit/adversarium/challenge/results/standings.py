@@ -1,0 +1,139 @@
+"""A tournament's outcome."""
+
+import csv
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from adversarium.challenge.results import scoring
+from adversarium.challenge.results.store import open_store
+from adversarium.challenge.rules import MODEL, TRACKS, Rules
+from adversarium.challenge.running.match import FOOLED, OVER_BUDGET
+from adversarium.core.errors import InputError, unknown
+from adversarium.core.files import write_files
+
+_OF_THE_FIELD = """
+SELECT a.track, m.name AS model, a.name AS attack, {columns} FROM {table} AS t
+JOIN entries AS m ON m.id = t.model JOIN entries AS a ON a.id = t.attack
+WHERE m.entered AND a.entered ORDER BY a.track, m.name, a.name, {order}
+"""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Standings:
+    """The leaderboard, and what it rests on.
+
+    Attributes:
+        table: A row for each entry: track, rank, name, score with its 95% interval, and a note.
+        results: A row for each match and image: status, distance, queries and prediction.
+        matches: A row for each match: who `failed` and the `reason`, if anyone did, the attack's
+            `seconds`, and the end of its `output`.
+        rules: The rules of the last run.
+        unplayed: How many matches are still to be played.
+    """
+
+    table: pd.DataFrame
+    results: pd.DataFrame
+    matches: pd.DataFrame
+    rules: Rules
+    unplayed: int
+    _winning: pd.DataFrame
+
+    def track(self, track: str) -> pd.DataFrame:
+        """The rows of `table` for "model", "untargeted" or "targeted"."""
+        if track not in TRACKS:
+            raise unknown("track", track, TRACKS)
+        rows = self.table[self.table["track"] == track]
+        return rows.drop(columns="track").reset_index(drop=True)
+
+    def winning(self, track: str, name: str) -> pd.DataFrame:
+        """For each image, the closest example in the matches that count for this entry.
+
+        The columns `clean` and `example` hold 8-bit images, and `before` and `after` their classes.
+        """
+        if name not in (names := list(self.track(track)["name"])):
+            raise unknown(f"entry in the {track} track:", name, names)
+        rows = self._winning[(self._winning["track"] == track) & (self._winning["name"] == name)]
+        return rows.drop(columns=["track", "name"]).reset_index(drop=True)
+
+    def summary(self) -> str:
+        """The leader of each track, and whether the intervals tell it from the next."""
+        rules = self.rules
+        lines = [f"{rules.size:,} images of {rules.dataset}, with {rules.queries:,} queries each."]
+        if self.unplayed:
+            lines.append(f"Matches still to play: {self.unplayed:,}. The scores are provisional.")
+        for track in TRACKS:
+            if not (rows := self.track(track).dropna(subset="score").to_dict("records")):
+                continue
+            first = rows[0]
+            close = sum(
+                row["score_low"] <= first["score_high"] and first["score_low"] <= row["score_high"]
+                for row in rows[1:]
+            )
+            lines.append(
+                f"The {track} track is led by “{first['name']}” with {first['score']:.3f} (95% "
+                f"interval {first['score_low']:.3f} to {first['score_high']:.3f})."
+                + (f" That interval overlaps {close} of the others." if close else "")
+            )
+        return "\n".join([*lines, "A model's score holds against these attacks only."])
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `table` for grading."""
+        write_files({Path(path).expanduser(): self._csv()})
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(index=False, float_format="{:.3f}".format, na_rep="")
+        return "\n".join([*map(str.rstrip, table.splitlines()), "", self.summary()])
+
+    def _csv(self) -> bytes:
+        # A spreadsheet runs a cell that starts with one of these as a formula.
+        names = self.table["name"].map(lambda name: "'" * name.startswith(tuple("=+-@")) + name)
+        text = self.table.assign(name=names).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+        return text.encode("utf-8-sig")  # without the mark, Excel garbles accents
+
+
+def standings(path: str | os.PathLike[str]) -> Standings:
+    """The standings in a tournament's file, finished or not."""
+    with open_store(Path(path).expanduser()) as store:
+        if (rules := store.rules()) is None:
+            raise InputError(f"{path} holds no tournament yet. Run one first.")
+        columns = "image, status, distance, queries, prediction, t.rowid AS row"
+        results = store.frame(_OF_THE_FIELD.format(table="results", columns=columns, order="image"))
+        results = results.astype({"distance": float, "prediction": "Int64"})
+        columns = "failed, reason, seconds, output"
+        matches = store.frame(_OF_THE_FIELD.format(table="matches", columns=columns, order="1"))
+        entries = store.frame("SELECT track, name FROM entries WHERE entered")
+        images = store.frame("SELECT * FROM images ORDER BY image")
+        shape, names = store.setting("shape"), dict(enumerate(store.setting("class_names")))
+        rows = scoring.counted(results, rules.top)
+        best = rows[rows["status"] == FOOLED].sort_values(["image", "distance"])
+        best = best.drop_duplicates(["track", "name", "image"])
+        winning = best[["track", "name", "image", "model", "attack", "distance"]].assign(
+            before=[names[images["label"][image]] for image in best["image"]],
+            after=[names.get(label, str(label)) for label in best["prediction"]],
+            clean=[np.frombuffer(images["pixels"][i], np.uint8).reshape(shape) for i in best.image],
+            example=[store.example(row).reshape(shape) for row in best["row"]],
+        )
+    table = scoring.ranking(entries, rows)
+    keys = zip(table["track"], table["name"], strict=True)
+    table["note"] = [_note(track, name, matches, results) for track, name in keys]
+    models = int((entries["track"] == MODEL).sum())
+    unplayed = models * (len(entries) - models) - len(matches)
+    return Standings(table, results.drop(columns="row"), matches, rules, unplayed, winning)
+
+
+def _note(track: str, name: str, matches: pd.DataFrame, results: pd.DataFrame) -> str:
+    side = "model" if track == MODEL else "attack"
+
+    def own(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[(rows[side] == name) & ((rows["track"] == track) | (track == MODEL))]
+
+    played, notes = own(matches), []
+    if len(failed := played[played["failed"] == side]):
+        notes.append(f"failed {len(failed)} of {len(played)} matches: {failed['reason'].iloc[0]}")
+    if side == "attack" and (over := len(own(results[results["status"] == OVER_BUDGET]))):
+        notes.append(f"images lost over the budget: {over}")
+    return "; ".join(notes)

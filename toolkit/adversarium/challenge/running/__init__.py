@@ -1,0 +1,1 @@
+"""Entries as processes with limits, and a match between two of them."""
