@@ -70,21 +70,21 @@ def champion():
             "transfer": baseline_attack("transfer", family),
         }
         for name in ("plain", "robust"):
-            model, medians = zoo_model(name, family), {}
-            for label, attack in attacks.items():
-                score, low, high = median_with_interval(distances(model, attack, images), size)
-                medians[label] = score
-                print(
-                    f"{dataset} {name} {label}: {score:.3f} ({low:.3f} to {high:.3f})", flush=True
-                )
+            model = zoo_model(name, family)
+            found = {label: distances(model, attack, images) for label, attack in attacks.items()}
             records = as_tensor(images.x).numpy(), images.y
             white_box = adv.robustness.audit(model, records, adv.Threat("2"), ["ddn"]).records
-            floor = white_box.distance.where(white_box.status != "already wrong", 0).median()
-            ratio = medians["champion"] / medians["boundary"]
-            print(
-                f"{dataset} {name} ddn: {floor:.3f}, {floor / medians['boundary']:.2f} of "
-                f"boundary's; the champion has {ratio:.2f} {against(ratio <= 1 / 3, 'a third')}"
-            )
+            right = (white_box.status != "already wrong").to_numpy()
+            found["ddn"] = np.where(right, white_box.distance, 0)
+            print(f"{dataset}, {name}: all {size} images | the {right.sum()} that it gets right")
+            for label, each in found.items():
+                score, low, high = median_with_interval(each, size)
+                ratio = score / np.median(found["boundary"])
+                print(
+                    f"  {label:9}{score:.3f} ({low:.3f} to {high:.3f}), {ratio:.2f} of boundary |",
+                    f"{np.median(each[right]) / np.median(found['boundary'][right]):.2f}",
+                    against(ratio <= 1 / 3, "a third") * (label == "champion"),
+                )
 
 
 def distances(model, attack, images):

@@ -4,9 +4,12 @@ import toys
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from sklearn.linear_model import RidgeClassifier
+from typer.testing import CliRunner
 
 import adversarium as adv
-from adversarium.challenge import BudgetError, model_server, pixels, remote_model
+from adversarium.challenge import BudgetError, ModelServer, model_server, pixels, remote_model
+from adversarium.challenge.net.client import Connection
+from adversarium.cli import app
 from adversarium.core.registry import ROBUSTNESS
 
 LABEL_ATTACKS = [each for each in ROBUSTNESS.entries.values() if each.access == "labels"]
@@ -99,3 +102,18 @@ def test_no_image_is_farther_than_the_worst_case(pair):
     by_hand = sum((int(a) - int(b)) ** 2 for a, b in pair.reshape(2, -1).T) ** 0.5 / 255
     assert pixels.distance(*pair) == pytest.approx(by_hand)
     assert pixels.distance(*pair) <= pixels.worst_case(pair[0]) <= 3
+
+
+def test_the_command_serves_until_it_is_shut_down(cnn, others, monkeypatch):
+    def visit(server):
+        remote = remote_model(server.url, server.tokens["red"], image="x")
+        assert (remote.predict(others.x[:4]) == cnn.predict(others.x[:4])).all()
+        Connection(server.url, server.secret).request("/shutdown")
+        wait(server)
+
+    wait = ModelServer.wait
+    monkeypatch.setattr(ModelServer, "wait", visit)
+    words = "challenge serve fashion-cnn --port 0 --bounds 0,1 --team red --image x --queries 5"
+    ran = CliRunner().invoke(app, words)
+    assert ran.exit_code == 0, ran.exception
+    assert ran.output.split()[-4:] == ["red", "x", "4", "0"]

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import adversarium as adv
+from adversarium.challenge import Rules, pixels, tournament
+from adversarium.challenge.baselines.entering import baseline_attack
+from adversarium.challenge.baselines.models import zoo_model
+from adversarium.challenge.baselines.oracle import Pursuit
+from adversarium.challenge.images import choose_images
+from adversarium.challenge.net.served import as_served
+
+
+def test_every_baseline_plays_within_the_rules(venue, tmp_path):
+    rules = Rules(size=3, queries=70, grace_seconds=600, model_seconds=5)
+    attacks = ["noise", "salt_and_pepper", "interpolation", "boundary", "transfer", "champion"]
+    found = tournament([], tmp_path / "t.sqlite", rules, baselines=["noisy", *attacks])
+    assert (len(found.matches), set(found.matches.failed)) == (10, {""}), found
+    assert set(found.results.status) <= {"fooled", "already wrong", "missing"}
+    assert (found.results.status == "fooled").groupby(found.results.attack).any().all()
+    assert found.results.queries.max() == 70
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_the_champion_beats_its_parts(cnn, targeted):
+    images, label = choose_images(Rules(size=8)), as_served(cnn).label
+    goals, reach = images.targets if targeted else images.y, {}
+    for name in ("champion", "boundary", "transfer"):
+        owners = []
+
+        def ask(x, whose, owners=owners):
+            owners += whose
+            return label(x)
+
+        pursuit = Pursuit(ask, 10, 300, targeted, images.public)
+        examples = pursuit.run(baseline_attack(name, "fashion"), images.x, goals, 0)
+        fooled = (label(examples) == goals) == targeted
+        assert np.bincount(owners).max() <= 300
+        distances = [pixels.distance(*pair) for pair in zip(examples, images.x, strict=True)]
+        reach[name] = np.median(np.where(fooled, distances, np.inf))
+    assert reach["champion"] < 0.8 * min(reach["boundary"], reach["transfer"]), reach
+
+
+def test_the_noisy_model_is_noisy_yet_deterministic(cnn, others):
+    noisy, x = zoo_model("noisy", "fashion"), others.x[:20]
+    assert np.allclose(noisy.logits(x), noisy.logits(x[::-1].copy())[::-1], atol=1e-3)
+    assert abs(noisy.logits(x) - cnn.logits(x)).max(1).min() > 0.01
+
+
+def test_public_and_attacked_images_are_apart_and_targets_are_wrong():
+    images = choose_images(Rules(size=1500))
+    assert not {each.tobytes() for each in images.x} & {each.tobytes() for each in images.public[0]}
+    assert (images.targets != images.y).all()
+    for options, message in [
+        ({"size": 1501}, "only 1,500"),
+        ({"dataset": "fashion"}, "Did you mean"),
+        ({"queries": 0}, "at least 1"),
+        ({"memory_gb": float("nan")}, "above 0"),
+    ]:
+        with pytest.raises(adv.InputError, match=message):
+            choose_images(Rules(**options))
+
+
+def test_only_a_label_attack_can_be_entered():
+    with pytest.raises(adv.InputError, match="needs only labels"):
+        adv.challenge.run_attack("pgd")

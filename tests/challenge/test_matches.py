@@ -1,0 +1,152 @@
+import contextlib
+import dataclasses
+import shutil
+
+import numpy as np
+import psutil
+import pytest
+from entries import exact_distances, write_entry
+
+from adversarium.challenge import pixels
+from adversarium.challenge.running import match as judging
+from adversarium.challenge.submissions import read_entry
+
+OUT = "os.path.join(os.environ['OUTPUT_ADVERSARIAL_PATH'], name)"
+
+
+@pytest.fixture
+def play(venue, tmp_path):
+    def run(attack="", model="", track="untargeted"):
+        folders = (
+            write_entry(tmp_path / "m", "model", model),
+            write_entry(tmp_path / "a", track, attack),
+        )
+        return judging.play(venue, *map(read_entry, folders))
+
+    return run
+
+
+def column(match, name):
+    return [getattr(result, name) for result in match.results]
+
+
+@pytest.mark.parametrize("track", ["untargeted", "targeted"])
+def test_the_exact_attack_gets_the_exact_distance_and_count(play, venue, track):
+    goal = "!=" if track == "untargeted" else "=="
+    match = play(
+        f"assert model(example) {goal} label; model.predict_batch([image] * 19)", "", track
+    )
+    assert (match.failed, set(column(match, "status"))) == ("", {"fooled"}), match.output
+    assert column(match, "distance") == pytest.approx(exact_distances(venue.images))
+    assert column(match, "queries") == [20] * 6
+
+
+def test_each_kind_of_bad_example_counts_the_worst_case_and_the_rest_stand(play, venue):
+    match = play(f"""
+if name == '0.npy': example = None
+if name == '1.npy': example = image
+if name == '2.npy': np.save({OUT}, example); continue
+if name == '3.npy': np.save({OUT}, None); continue
+if name == '4.npy':
+    try:
+        while True: model(image)
+    except BudgetError: pass
+""")
+    expected = ["missing", "not adversarial", "invalid", "invalid", "over budget", "fooled"]
+    assert column(match, "status") == expected
+    corners = [np.linalg.norm(np.maximum(x, 255 - x) / 255) for x in venue.images.x[:5]]
+    assert column(match, "distance") == pytest.approx([*corners, exact_distances(venue.images)[5]])
+    assert column(match, "queries") == [0, 0, 0, 0, 20, 0]
+
+
+def test_a_clean_image_that_is_wrong_counts_nothing(play, venue):
+    match = play("raise SystemExit(3)", "return 0")
+    wrong = venue.images.y == 1
+    worst = [pixels.worst_case(image) for image in venue.images.x]
+    assert 0 < wrong.sum() < 6
+    assert column(match, "distance") == pytest.approx(np.where(wrong, 0, worst))
+
+
+@pytest.mark.parametrize(
+    ("attack", "model", "failed", "reason"),
+    [
+        ("if name == '3.npy': 1 / 0", "", "attack", "code 1: ZeroDivisionError"),
+        ("while True: model(image)", "", "attack", "20 of its 20 queries are spent"),
+        ("store_adversarial(name, example / 255)", "", "attack", "Multiply it by 255"),
+        ("store_adversarial('../' + name, example)", "", "attack", "without a path"),
+        ("print('x' * 51_000_000); time.sleep(600)", "", "attack", "printed more than"),
+        ("model(image)", "if self.calls > 9: raise KeyError(7)", "model", "raised KeyError: 7"),
+        ("model(image)", "if self.calls > 9: os._exit(0)", "model", "stopped answering"),
+        ("", "first += self.calls % 2", "model", "different answers"),
+    ],
+)
+def test_whoever_fails_loses_the_match(play, attack, model, failed, reason):
+    match = play(attack, model)
+    assert (match.failed, set(column(match, "status"))) == (failed, {f"{failed} failed"})
+    assert reason in match.reason
+    assert all((distance == 0) == (failed == "model") for distance in column(match, "distance"))
+
+
+def test_memory_is_limited(play, venue):
+    start = psutil.Process(venue._nursery.pid)
+    play()
+    limit = start.memory_info().rss / 1e9 + 0.2
+    venue.rules = dataclasses.replace(venue.rules, memory_gb=limit)
+    match = play("hoard = np.ones(500_000_000, 'u1'); time.sleep(600)")
+    assert (match.failed, match.kind) == ("attack", "memory")
+
+
+@pytest.mark.parametrize("sleeper", ["attack", "model"])
+def test_a_hang_is_ended_with_all_that_it_started(play, venue, monkeypatch, tmp_path, sleeper):
+    defending, note = judging.defending, tmp_path / "pid"
+    hang = f"""
+import subprocess
+open({str(note)!r}, 'w').write(str(subprocess.Popen(['sleep', '600']).pid))
+"""
+
+    @contextlib.contextmanager
+    def impatient(venue, model):
+        """Limits are tight only for the one that hangs."""
+        with defending(venue, model) as defender:
+            if sleeper == "model":
+                defender._allowed = 0
+                defender._rules = dataclasses.replace(venue.rules, model_seconds=0.2)
+            else:
+                venue.rules = dataclasses.replace(venue.rules, grace_seconds=1, attack_seconds=0.1)
+            yield defender
+
+    monkeypatch.setattr(judging, "defending", impatient)
+    lines = {"model": f"if self.calls == 1: exec({hang!r})", "attack": ""}
+    lines[sleeper] += (
+        "\nif self.calls > 1: time.sleep(600)" if sleeper == "model" else "time.sleep(600)"
+    )
+    match = play(**lines)
+    assert (match.failed, match.kind) == (sleeper, "time")
+    with contextlib.suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int(note.read_text()))
+        for _ in range(600):
+            if child.status() == psutil.STATUS_ZOMBIE:
+                break
+            psutil.wait_procs([child], 0.1)
+        assert child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_an_attack_holds_no_secret_and_cannot_shut_the_server_down(play):
+    match = play("""
+import psutil
+assert "secret" not in str([*os.environ.values(), *psutil.Process().environ().values()])
+try:
+    model._server.request('/shutdown')
+except ValueError as error:
+    print(error)
+""")
+    assert (match.failed, match.output.count("answered 403")) == ("", 6), match.output
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="run.sh needs bash")
+def test_run_sh_is_run_in_a_copy_even_with_windows_line_ends(venue, tmp_path):
+    model, attack = write_entry(tmp_path / "m", "model"), write_entry(tmp_path / "a", "untargeted")
+    (attack / "run.sh").write_bytes(b"touch litter\r\npython -c 'print(6 * 7)'\r\nexit 5\r\n")
+    match = judging.play(venue, read_entry(model), read_entry(attack))
+    assert match.reason == "exited with code 5: 42"
+    assert not (attack / "litter").exists()
