@@ -79,7 +79,7 @@ def champion():
             print(f"{dataset}, {name}: all {size} images | the {right.sum()} that it gets right")
             for label, each in found.items():
                 score, low, high = median_with_interval(each, size)
-                ratio = score / np.median(found["boundary"])
+                ratio = score / (np.median(found["boundary"]) or np.nan)  # 0 if half are wrong
                 print(
                     f"  {label:9}{score:.3f} ({low:.3f} to {high:.3f}), {ratio:.2f} of boundary |",
                     f"{np.median(each[right]) / np.median(found['boundary'][right]):.2f}",

@@ -109,7 +109,7 @@ open({str(note)!r}, 'w').write(str(subprocess.Popen(['sleep', '600']).pid))
         """Limits are tight only for the one that hangs."""
         with defending(venue, model) as defender:
             if sleeper == "model":
-                defender._allowed = 0
+                defender._spare = 0
                 defender._rules = dataclasses.replace(venue.rules, model_seconds=0.2)
             else:
                 venue.rules = dataclasses.replace(venue.rules, grace_seconds=1, attack_seconds=0.1)

@@ -1,4 +1,4 @@
-PARAMETERS = {"size": 12}
+PARAMETERS = {}
 
 assert checklist, checklist
 assert set(standings.matches.failed) == {""}

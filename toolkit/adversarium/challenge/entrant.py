@@ -81,7 +81,7 @@ class ServedModel:
 
     def predictions(self, image: Any) -> np.ndarray:
         """`predict` as a one-hot vector."""
-        return (np.arange(self.num_classes()) == self.predict(image)).astype(np.float32)
+        return np.asarray(np.arange(self.num_classes()) == self.predict(image), np.float32)
 
     def batch_predictions(self, images: Any) -> np.ndarray:
         """`predict_batch` as one-hot rows."""

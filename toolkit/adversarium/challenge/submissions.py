@@ -36,10 +36,13 @@ class Entry:
         if isinstance(self.source, str):
             (folder / "main.py").write_text(self.source, encoding="utf-8")
             return
-        for path in _files(self.source):
-            target = folder / path.relative_to(self.source)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, target)
+        try:
+            for path in _files(self.source):
+                target = folder / path.relative_to(self.source)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, target)
+        except OSError as error:
+            raise InputError(f"Can't copy {self.source} ({describe(error)}). Run again.") from None
 
 
 def template(track: str, folder: str | os.PathLike[str], team: str | None = None) -> Path:

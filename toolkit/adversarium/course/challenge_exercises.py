@@ -15,7 +15,7 @@ def judged_distance(answer: Answer) -> None:
     image, example = np.array([[10, 200], [0, 90]], np.uint8), np.array([[13, 160], [0, 90.0]])
     stored = example.astype(np.uint8)
     right = float(np.hypot(3, 40)) / 255
-    mistakes = {
+    mistakes: dict[str, Any] = {
         "That is in grey levels. Divide by 255, so that pixels run from 0 to 1.": 255 * right,
         "uint8 wraps round: 160 - 200 gives 216. Convert to float before you subtract.": [
             np.hypot(3, 216) / 255,

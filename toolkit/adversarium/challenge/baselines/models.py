@@ -26,9 +26,8 @@ def nearest_mean(public: Labelled, n_classes: int) -> Classifier:
     means = np.stack([x[y == label].mean(0).ravel() for label in classes])
 
     def label(images: np.ndarray) -> np.ndarray:
-        return classes[
-            (images.reshape(len(images), -1) @ means.T - (means**2).sum(1) / 2).argmax(1)
-        ]
+        closeness = images.reshape(len(images), -1) @ means.T - (means**2).sum(1) / 2
+        return np.asarray(classes[closeness.argmax(1)])
 
     return Classifier(
         label,

@@ -42,7 +42,7 @@ class ModelServer:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}
         self._waitress: Any = TcpWSGIServer(
-            Routes(model, ledger, secret, self._stopping.set),  # type: ignore[arg-type]
+            Routes(model, ledger, secret, self._stopping.set),
             map=self._channels,
             _sock=listener,
             bind_socket=False,

@@ -4,6 +4,7 @@ import csv
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,12 +112,14 @@ def standings(path: str | os.PathLike[str]) -> Standings:
         rows = scoring.counted(results, rules.top)
         best = rows[rows["status"] == FOOLED].sort_values(["image", "distance"])
         best = best.drop_duplicates(["track", "name", "image"])
-        winning = best[["track", "name", "image", "model", "attack", "distance"]].assign(
-            before=[names[images["label"][image]] for image in best["image"]],
-            after=[names.get(label, str(label)) for label in best["prediction"]],
-            clean=[np.frombuffer(images["pixels"][i], np.uint8).reshape(shape) for i in best.image],
-            example=[store.example(row).reshape(shape) for row in best["row"]],
-        )
+        clean = [np.frombuffer(pixels, np.uint8).reshape(shape) for pixels in images["pixels"]]
+        shown: dict[str, list[Any]] = {
+            "before": [names[images["label"][image]] for image in best["image"]],
+            "after": [names.get(label, str(label)) for label in best["prediction"]],
+            "clean": [clean[image] for image in best["image"]],
+            "example": [store.example(row).reshape(shape) for row in best["row"]],
+        }
+        winning = best[["track", "name", "image", "model", "attack", "distance"]].assign(**shown)
     table = scoring.ranking(entries, rows)
     keys = zip(table["track"], table["name"], strict=True)
     table["note"] = [_note(track, name, matches, results) for track, name in keys]

@@ -21,7 +21,7 @@ class Defender:
         self.card, self.process = server.card, process
         self.failure: EntryError | None = None
         self._rules, self._images, self._server = venue.rules, venue.images, server
-        self._allowed = venue.rules.grace_seconds
+        self._spare = venue.rules.grace_seconds
         self._clock: tuple[float, float | None] = (0.0, None)  # spent, and busy since
 
     @property
@@ -32,9 +32,9 @@ class Defender:
 
     def label(self, pixels: np.ndarray) -> np.ndarray:
         if self.failure is None:
-            self._allowed += len(pixels) * self._rules.model_seconds
-            self._server.timeout = max(self._allowed - self.seconds, self._rules.model_seconds)
-            self._clock = self.seconds, time.monotonic()
+            due, before = len(pixels) * self._rules.model_seconds, self.seconds
+            self._server.timeout = max(self._spare, 0) + due
+            self._clock = before, time.monotonic()
             try:
                 return self._server.labels(pixels)
             except SlowError:
@@ -45,6 +45,9 @@ class Defender:
                 self.failure = EntryError("crash", cause or "stopped answering")
             finally:
                 self._clock = self.seconds, None
+                # Time saved is capped, or a hang late in a match would go unseen for an hour.
+                spare = self._spare + due - (self.seconds - before)
+                self._spare = min(spare, self._rules.grace_seconds)
         raise self.failure
 
     def one_by_one(self, pixels: np.ndarray) -> np.ndarray:

@@ -57,14 +57,16 @@ def _end(process: Any) -> int:
 
 def main() -> None:
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    running, codes = {}, {}
+    running: dict[int, Any] = {}
+    codes: dict[int, int | None] = {}
     try:
         for line in sys.stdin:
             action, argument = json.loads(line)
             if action == "start":
                 process = context.Process(target=_become_entry, kwargs=argument)
                 process.start()
-                running[process.pid], codes[process.pid], answer = process, None, process.pid
+                running[process.pid], codes[process.pid] = process, None
+                answer: int | None = process.pid
             else:  # "poll" or "end"
                 if argument in running and (action == "end" or not running[argument].is_alive()):
                     codes[argument] = _end(running.pop(argument))
