@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from adversarium.cli import configs, course, listing, reports
+from adversarium.cli import challenge, configs, course, listing, reports
 from adversarium.core.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(reports.grid)
 app.command()(configs.run)
 for command in (course.lab, course.grade, course.site, course.stamp):
     app.command()(command)
+app.add_typer(challenge.app, name="challenge")
 app.command("list")(listing.list_all)
 
 

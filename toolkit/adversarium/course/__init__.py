@@ -1,6 +1,7 @@
 """The lessons: where they are, copying them for a learner, and checking their exercises."""
 
 from adversarium.course import (  # noqa: F401
+    challenge_exercises,
     evaluation_exercises,
     membership_exercises,
     report_exercises,
