@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 import adversarium as adv
+from adversarium.core.blocks import BLOCKS
 from adversarium.core.frameworks import import_keras
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS
 from adversarium.datasets import cifar
@@ -14,7 +15,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _private_registries(monkeypatch):
-    for registry in (MEMBERSHIP, ROBUSTNESS):
+    for registry in (MEMBERSHIP, ROBUSTNESS, BLOCKS):
         monkeypatch.setattr(registry, "entries", dict(registry.entries))
 
 

@@ -1,12 +1,13 @@
-"""Decorators that give your own attack a name in specs, widgets and reports."""
+"""Decorators that give your own attack or block a name in specs, widgets and reports."""
 
 from collections.abc import Callable, Sequence
 
 from adversarium.core import registry
+from adversarium.core.blocks import BLOCKS
 from adversarium.core.registry import Function
 from adversarium.core.threat import Threat
 
-__all__ = ["attack", "membership"]
+__all__ = ["attack", "block", "membership"]
 
 
 def membership(name: str, *, access: str = "scores") -> Callable[[Function], Function]:
@@ -42,3 +43,27 @@ def attack(
     """
     known = tuple(Threat(norm).norm for norm in ([norms] if isinstance(norms, str) else norms))
     return registry.ROBUSTNESS.decorator(name, access, minimal=minimal, norms=known, images=images)
+
+
+def block(
+    slot: str,
+    name: str,
+    *,
+    needs: Sequence[str] = (),
+    copies: int | str = 1,
+    layer: str | None = None,
+) -> Callable[[Function], Function]:
+    """Register `block(value, state, **options)` for one slot of a transfer attack.
+
+    docs/extending.md says what each slot's blocks take and return, and what `state` holds.
+
+    Args:
+        slot: Where it goes, such as "input_transformation".
+        name: Its name in chains such as "DI|TI".
+        needs: Any of "images", "weights" (a PyTorch surrogate), "training" (its training data),
+            "residual" and "relu". A surrogate that lacks one is refused, with the reason.
+        copies: Over how many calls of an input transformation the gradient is averaged, or the
+            option that holds this number.
+        layer: The option that names a layer. A loss is then given its output in place of logits.
+    """
+    return BLOCKS.decorator(slot, name, needs, copies, layer)

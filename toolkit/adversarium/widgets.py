@@ -4,5 +4,6 @@ from adversarium.display.attack_widget import attack
 from adversarium.display.explore_widget import explore
 from adversarium.display.query_widgets import progress, race
 from adversarium.display.roc_widget import roc
+from adversarium.display.transfer_widget import transfer
 
-__all__ = ["attack", "explore", "progress", "race", "roc"]
+__all__ = ["attack", "explore", "progress", "race", "roc", "transfer"]

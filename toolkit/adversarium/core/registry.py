@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import pydantic
-
 from adversarium.core.attacking import art_attacks
 from adversarium.core.errors import InputError, unknown
 from adversarium.core.frameworks import comes_from
+from adversarium.core.options import Parameters, checked_options, is_ours, options_of
 from adversarium.core.scripts import name_in_file
 from adversarium.core.specs import parse_spec, split_file, split_specs
 
@@ -38,9 +37,9 @@ class Attack:
         return ACCESS_LEVELS.index(self.access) <= ACCESS_LEVELS.index(access)
 
     def suits(self, access: str, norm: str, shape: tuple[int, ...]) -> bool:
-        return (
-            self.runs_with(access) and norm in self.norms and (len(shape) == 3 or not self.images)
-        )
+        """Whether it can run with nothing but such a model and such records."""
+        fits = norm in self.norms and (len(shape) == 3 or not self.images)
+        return fits and self.runs_with(access) and not self.takes("surrogates")
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.function).parameters
@@ -73,8 +72,8 @@ class Registry:
             # A user's own name may be taken again, as happens whenever a cell is run twice.
             if (
                 name in self.entries
-                and _is_ours(self.entries[name].function)
-                and not _is_ours(function)
+                and is_ours(self.entries[name].function)
+                and not is_ours(function)
             ):
                 raise InputError(f"{name!r} is a built-in {self.kind}. Choose another name.")
             attack = (
@@ -130,16 +129,7 @@ class Registry:
                 f"attacks holds {spec!r}. Give names such as 'pgd(steps=20)', or functions."
             )
         parameters = self._options_of(name, attack.function)
-        for option in options.keys() - parameters.keys():
-            raise unknown(f"option of {name}:", option, parameters)
-        for option, parameter in parameters.items():
-            if option in options:
-                options[option] = _checked(name, parameter, options[option])
-            elif parameter.default is parameter.empty:
-                raise InputError(
-                    f"{name} needs the option {option!r}, as in '{name}({option}=...)'."
-                )
-        return replace(attack, options=options)
+        return replace(attack, options=checked_options(name, parameters, options))
 
     def _from_callable(self, function: Any) -> Attack:
         name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
@@ -158,21 +148,8 @@ class Registry:
         adapter = art_attacks.Adapter(kind)
         return Attack(name, adapter, adapter.access, adapter.minimal)
 
-    def _options_of(self, name: str, function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-        signature = inspect.signature(function)
-        try:
-            taken = signature.bind_partial(*self._positional).arguments
-        except TypeError:
-            raise InputError(
-                f"{name}{signature} is no {self.kind}. It must take "
-                f"({', '.join(self._positional)})."
-            ) from None
-        return {
-            option: parameter
-            for option, parameter in signature.parameters.items()
-            if option not in (*taken, *self._offered)
-            and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        }
+    def _options_of(self, name: str, function: Callable[..., Any]) -> Parameters:
+        return options_of(name, function, self.kind, self._positional, self._offered)
 
 
 def require_access(attacks: Iterable[Attack], access: str, framework: str) -> None:
@@ -185,28 +162,9 @@ def require_access(attacks: Iterable[Attack], access: str, framework: str) -> No
             )
 
 
-def _is_ours(function: Callable[..., Any]) -> bool:
-    source = getattr(function, "art_class", function)
-    return getattr(source, "__module__", "").startswith("adversarium.")
-
-
-def _checked(name: str, parameter: inspect.Parameter, value: Any) -> Any:
-    """An option's value, checked against its annotation where pydantic understands that."""
-    if parameter.annotation is parameter.empty or isinstance(parameter.annotation, str):
-        return value
-    try:
-        return pydantic.TypeAdapter(parameter.annotation).validate_python(value)
-    except pydantic.ValidationError as error:
-        raise InputError(
-            f"{name}({parameter.name}={value!r}): {error.errors()[0]['msg']}."
-        ) from None
-    except pydantic.PydanticUserError:
-        return value
-
-
 MEMBERSHIP = Registry(
     "membership attack", ("logits", "y"), ("rng", "known", "references", "distances"), "scores"
 )
 ROBUSTNESS = Registry(
-    "robustness attack", ("model", "x", "y", "threat"), ("rng", "starts"), "gradients"
+    "robustness attack", ("model", "x", "y", "threat"), ("rng", "starts", "surrogates"), "gradients"
 )

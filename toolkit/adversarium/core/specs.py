@@ -3,11 +3,12 @@
 import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from adversarium.core.errors import InputError
 
+Call = tuple[str, list[Any], dict[str, Any]]
 _MAX_LENGTH = 2000
 _NAME = re.compile(r"[A-Za-z_][\w.]*")
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
@@ -23,13 +24,27 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     """The name and the options in `spec`."""
     if _NAME.fullmatch(spec.strip()):
         return spec.strip(), {}
-    call = _parse(spec)
-    if not (isinstance(call, ast.Call) and _NAME.fullmatch(name := ast.unparse(call.func))):
-        raise InputError(f"Can't read {spec!r}. Write a name or a call, as in 'pgd(steps=20)'.")
-    options = {word.arg: _value(word.value, spec) for word in call.keywords if word.arg}
-    if call.args or len(options) != len(call.keywords):
+    name, values, options = _call(_parse(spec), spec)
+    if values:
         raise InputError(f"{spec!r} must name each option once, as in 'pgd(steps=20)'.")
     return name, options
+
+
+def parse_chain(chain: str) -> list[Call]:
+    """The name, unnamed values and options of each link in "DI(32, out_size=40)|TI"."""
+    if not chain.strip():
+        return []
+    node, links = _parse(chain), []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        links.append(node.right)
+        node = node.left
+    return [_call(link, chain) for link in reversed([*links, node])]
+
+
+def write_spec(name: str, options: Mapping[str, Any]) -> str:
+    """The spec from which `parse_spec` reads this name and these options."""
+    written = ", ".join(f"{option}={value!r}" for option, value in options.items())
+    return f"{name}({written})" if options else name
 
 
 def split_file(spec: str) -> tuple[str | None, str]:
@@ -61,6 +76,17 @@ def _parse(text: str) -> ast.expr:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         pass
     raise InputError(f"Can't read {text[:80]!r}. Check its brackets, commas and quotes.")
+
+
+def _call(node: ast.expr, text: str) -> Call:
+    if isinstance(node, ast.Name):
+        return node.id, [], {}
+    if not (isinstance(node, ast.Call) and _NAME.fullmatch(name := ast.unparse(node.func))):
+        raise InputError(f"Can't read {text!r}. Write a name or a call, as in 'name(option=20)'.")
+    options = {word.arg: _value(word.value, text) for word in node.keywords if word.arg}
+    if len(options) != len(node.keywords):
+        raise InputError(f"{text!r} must name each option once, as in 'name(option=20)'.")
+    return name, [_value(value, text) for value in node.args], options
 
 
 def _value(node: ast.expr, text: str) -> Any:

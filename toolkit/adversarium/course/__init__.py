@@ -1,6 +1,6 @@
 """The lessons: where they are, copying them for a learner, and checking their exercises."""
 
-from adversarium.course import membership_exercises, robustness_exercises  # noqa: F401
+from adversarium.course import membership_exercises, robustness_exercises, transfer_exercises  # noqa: F401
 from adversarium.course.checking import check
 from adversarium.course.copying import copy_course, notebooks_folder
 

@@ -2,5 +2,6 @@
 
 from adversarium.datasets.catalogue import load, names
 from adversarium.datasets.files import read
+from adversarium.datasets.nips2017 import read_nips2017
 
-__all__ = ["load", "names", "read"]
+__all__ = ["load", "names", "read", "read_nips2017"]

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from adversarium.core.arrays import to_numpy
-from adversarium.core.attacking.setup import build_arena, check_attacks
+from adversarium.core.attacking.setup import build_arena, check_attacks, read_targets
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.frameworks import seeded
-from adversarium.core.records import as_records, read_labels
+from adversarium.core.records import as_records
 from adversarium.core.registry import ROBUSTNESS, AttackSpec
 from adversarium.core.slicing import Slicing, read_slicing, with_attributes
-from adversarium.core.subject import Classes, chance_warnings, examine
+from adversarium.core.subject import chance_warnings, examine
 from adversarium.core.threat import Threat
 from adversarium.robustness.doubts import doubts
 from adversarium.robustness.result import RobustnessResult
 from adversarium.robustness.table import build_table
+from adversarium.robustness.transfer.catalogue import check_transfer, with_specs
+from adversarium.robustness.transfer.team import Team
 
 
 def audit(
@@ -29,6 +30,8 @@ def audit(
     *,
     targets: Any = None,
     starts: Any = None,
+    surrogates: Any = None,
+    surrogate_data: Any = None,
     slicing: Slicing | None = None,
     seed: int = 0,
 ) -> RobustnessResult:
@@ -38,16 +41,19 @@ def audit(
         model: A `Classifier` with bounds.
         records: `(x, y)`, `Records`, a data set or a loader.
         threat: What the attacker may change.
-        attacks: Specs or functions; each attacks every record. By default, the strongest
-            that the model's access allows.
+        attacks: Specs, functions or pipelines; each attacks every record. By default, the strongest
+            that the model's access allows, or `transfer` if there are `surrogates`.
         targets: A class to reach for each record, or one for all. Without it, any wrong class does.
         starts: Where attacks that see only labels begin: an array shaped like x, `(x, y)` or
             `Records` from which the nearest of another class are taken, or "noise". By default,
             the audited records are that pool.
+        surrogates: The attacker's own models, on which transfer attacks find their examples.
+        surrogate_data: Records on which blocks may train the surrogates further.
         slicing: The groups to report beside "all".
         seed: Fixes the attacks' randomness, and the model's.
     """
-    chosen = [] if attacks is None else ROBUSTNESS.resolve(attacks)
+    attacks = "transfer" if attacks is None and surrogates is not None else attacks
+    chosen = [] if attacks is None else ROBUSTNESS.resolve(with_specs(attacks))
     seed = whole_number("seed", seed, minimum=0)
     if not isinstance(threat, Threat):
         raise InputError(f"threat is {threat!r}. Give a Threat, as in Threat('inf', eps=8 / 255).")
@@ -59,10 +65,15 @@ def audit(
         chosen = chosen or ROBUSTNESS.resolve(default_attack(classifier.access, threat, shape))
         check_attacks(chosen, classifier, threat.norm, shape)
         y = classes.columns(data.y, "records")
-        goals = None if targets is None else _read_targets(targets, y, classes)
+        goals = None if targets is None else read_targets(targets, y, classes)
         arena = build_arena(
             classifier, classes, data, threat, targets=goals, starts=starts, seed=seed
         )
+        if surrogates is not None:
+            arena.surrogates = Team.against(
+                classifier, classes, arena.x, arena.y, surrogates, surrogate_data, seed
+            )
+        check_transfer(chosen, arena.surrogates)
         outcomes, trails = zip(*map(arena.run, chosen), strict=True)
         doubted = doubts(arena, list(zip(chosen, outcomes, strict=True)))
 
@@ -97,6 +108,7 @@ def audit(
             *classifier._backend.caveats,
             *chance_warnings(y, predictions, "records"),
             *doubted,
+            *([] if surrogates is None else arena.surrogates.caveats),
         ],
         model_name=classifier.name,
         attacks=attack_names,
@@ -125,20 +137,3 @@ def default_attack(access: str, threat: Threat, shape: tuple[int, ...]) -> str:
     if access == "scores" and threat.eps is not None and len(shape) == 3:
         return "square"
     return "rays" if len(shape) == 3 else "hop_skip_jump"
-
-
-def _read_targets(targets: Any, y: np.ndarray, classes: Classes) -> np.ndarray:
-    given = to_numpy(targets, "targets")
-    goals = classes.columns(
-        read_labels(given if given.ndim else np.full(len(y), given), "targets"), "targets"
-    )
-    if len(goals) != len(y):
-        raise InputError(
-            f"targets has {len(goals)} classes for {len(y)} records. Give one a record."
-        )
-    if (same := goals == y).any():
-        raise InputError(
-            f"targets equals the true label for {same.sum()} records, first for record "
-            f"{same.argmax()}. Give those another target, or leave them out."
-        )
-    return goals

@@ -15,10 +15,11 @@ from safetensors.torch import load_file
 from torch import nn
 
 from adversarium.core.classifier import Classifier
-from adversarium.core.errors import unknown
+from adversarium.core.errors import InputError, unknown
 from adversarium.core.frameworks import framework_name
 from adversarium.core.records import Records
 from adversarium.datasets.catalogue import CATALOGUE, load_rows
+from adversarium.zoo import hub
 from adversarium.zoo.architectures import ARCHITECTURES
 from adversarium.zoo.twins import in_keras
 
@@ -49,10 +50,15 @@ def card(name: str) -> dict[str, Any]:
 def load(name: str, framework: str = "pytorch") -> Classifier:
     """A trained model that takes images in [0, 1]. Its `.model` is the network itself.
 
-    In "pytorch" it takes channels first, and in "tensorflow" channels last.
+    In "pytorch" it takes channels first, and in "tensorflow" channels last. A name such as
+    "hf:microsoft/resnet-50" loads that image classifier from the Hugging Face hub.
     """
-    facts = card(name)
     in_pytorch = framework_name(framework) == "pytorch"
+    if str(name).startswith("hf:"):
+        if not in_pytorch:
+            raise InputError(f"{name} comes in PyTorch only. Leave framework out.")
+        return hub.load(name.removeprefix("hf:"))
+    facts = card(name)
     architecture = ARCHITECTURES[facts["architecture"]]
     network = restore(facts["architecture"], MODELS / f"{name}.safetensors")
     return Classifier(

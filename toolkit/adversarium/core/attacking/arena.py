@@ -44,6 +44,7 @@ class Arena:
     goals: Tensor
     starts: Starts
     seed: int
+    surrogates: Any = None  # handed to the attacks that ask for them
 
     def __post_init__(self) -> None:
         # The checked copy may say which records are right; only examples need the original.
@@ -165,9 +166,8 @@ class Arena:
             )
             with torch.enable_grad():
                 # Copies, so that no attack can move the records or limits by which it is judged.
-                answer = attack(
-                    model, x.clone(), y.clone(), copy.deepcopy(threat), rng=rng, starts=starts
-                )
+                given = model, x.clone(), y.clone(), copy.deepcopy(threat)
+                answer = attack(*given, rng=rng, starts=starts, surrogates=self.surrogates)
             if not isinstance(answer, Tensor | np.ndarray) or answer.shape != x.shape:
                 found = (
                     f"shape {tuple(answer.shape)}"

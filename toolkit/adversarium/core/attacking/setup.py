@@ -14,14 +14,14 @@ from adversarium.core.attacking.judge import Judge
 from adversarium.core.attacking.starts import Starts
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, unknown
-from adversarium.core.records import Records, read_inputs
+from adversarium.core.records import Records, read_inputs, read_labels
 from adversarium.core.registry import Attack, require_access
 from adversarium.core.subject import Classes, numeric
 from adversarium.core.threat import BoundThreat, Threat, check_eps
 from adversarium.core.tuning import fed_like, tuned
 
-_RANDOMNESS_SAMPLE = 16
-_FEWEST_PASSES = 20  # what the shortest of the usual attacks spends on a record
+RANDOMNESS_SAMPLE = 16
+FEWEST_PASSES = 20  # what the shortest of the usual attacks spends on a record
 
 
 def check_attacks(
@@ -57,43 +57,78 @@ def build_arena(
     clean = exact_float(numeric(data, "records"))
     shape = clean.shape[1:]
     channels_last = model._space.is_channels_last(shape)
-
-    def as_attacks_see(values: np.ndarray) -> Tensor:
-        return to_tensor(np.moveaxis(values, -1, -3) if channels_last else values)
-
-    def logits_of(classifier: Classifier) -> Callable[[Tensor], Tensor]:
-        if isinstance(data.x, pd.DataFrame) and classifier._backend.takes_frames:
-            return lambda x: classifier(pd.DataFrame(to_numpy(x, "x"), columns=data.x.columns))  # type: ignore[arg-type]
-        return (lambda x: classifier(x.movedim(1, -1))) if channels_last else classifier
-
-    box = model._space.box(clean, "records")
-    check_eps(threat, *box)
-    low, high = (as_attacks_see(side.astype(clean.dtype)).to(model.device) for side in box)
-    free = as_attacks_see(_free_features(threat, data)).to(model.device) if threat.frozen else None
-    bound = BoundThreat(
-        threat.norm,
-        threat.eps,
-        threat.queries,
-        bounds=(low, high),
-        free=free,
-        targeted=targets is not None,
-    )
-    x, y = as_attacks_see(clean), to_tensor(classes.columns(data.y, "records"))
+    bound = bind(model, data, clean, threat, targeted=targets is not None)
+    x, y = as_attacks_see(clean, channels_last), to_tensor(classes.columns(data.y, "records"))
     if starts is None:
         origins = Starts(x, y)
     else:
         points, labels = _read_starts(starts, clean, model, classes)
-        origins = Starts(as_attacks_see(points), None if labels is None else to_tensor(labels))
+        pool = as_attacks_see(points, channels_last)
+        origins = Starts(pool, None if labels is None else to_tensor(labels))
 
-    fast = tuned(model, clean, _FEWEST_PASSES)
+    fast = tuned(model, clean, FEWEST_PASSES)
     sizes = fast._rows_per_batch(shape), len(classes.labels)
-    judge = Judge(
-        Answers(logits_of(fed_like(model, fast)), *sizes), x[:_RANDOMNESS_SAMPLE].to(model.device)
+    columns = getattr(data.x, "columns", None)
+    original, copied = (
+        Answers(logits_of(each, channels_last, columns), *sizes)
+        for each in (fed_like(model, fast), fast)
     )
+    judge = Judge(original, x[:RANDOMNESS_SAMPLE].to(model.device))
     goals = y if targets is None else to_tensor(targets)
-    return Arena(
-        Answers(logits_of(fast), *sizes), model.device, judge, bound, x, y, goals, origins, seed
+    return Arena(copied, model.device, judge, bound, x, y, goals, origins, seed)
+
+
+def bind(
+    model: Classifier, data: Records, clean: np.ndarray, threat: Threat, *, targeted: bool
+) -> BoundThreat:
+    """`threat` with the model's bounds, for `data` whose inputs as floats are `clean`."""
+    channels_last = model._space.is_channels_last(clean.shape[1:])
+
+    def placed(values: np.ndarray) -> Tensor:
+        return as_attacks_see(values, channels_last).to(model.device)
+
+    box = model._space.box(clean, "records")
+    check_eps(threat, *box)
+    low, high = (placed(side.astype(clean.dtype)) for side in box)
+    return BoundThreat(
+        threat.norm,
+        threat.eps,
+        threat.queries,
+        bounds=(low, high),
+        free=placed(_free_features(threat, data)) if threat.frozen else None,
+        targeted=targeted,
     )
+
+
+def as_attacks_see(values: np.ndarray, channels_last: bool) -> Tensor:
+    return to_tensor(np.moveaxis(values, -1, -3) if channels_last else values)
+
+
+def logits_of(
+    model: Classifier, channels_last: bool, columns: Any = None
+) -> Callable[[Tensor], Tensor]:
+    """`model` as a function of tensors as attacks see them. `columns` are a DataFrame's."""
+    if columns is not None and model._backend.takes_frames:
+        return lambda x: model(pd.DataFrame(to_numpy(x, "x"), columns=columns))  # type: ignore[arg-type]
+    return (lambda x: model(x.movedim(1, -1))) if channels_last else model
+
+
+def read_targets(targets: Any, y: np.ndarray, classes: Classes) -> np.ndarray:
+    """The output column that each record is to reach."""
+    given = to_numpy(targets, "targets")
+    goals = classes.columns(
+        read_labels(given if given.ndim else np.full(len(y), given), "targets"), "targets"
+    )
+    if len(goals) != len(y):
+        raise InputError(
+            f"targets has {len(goals)} classes for {len(y)} records. Give one a record."
+        )
+    if (same := goals == y).any():
+        raise InputError(
+            f"targets equals the true label for {same.sum()} records, first for record "
+            f"{same.argmax()}. Give those another target, or leave them out."
+        )
+    return goals
 
 
 def _free_features(threat: Threat, data: Records) -> np.ndarray:

@@ -1,0 +1,146 @@
+"""Following a PyTorch network's operations as it runs, to find and change its joins and ReLUs.
+
+Nothing here looks at class names, so it works on networks from any library.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.overrides import TorchFunctionMode
+
+_WEIGHTED = ("conv1d", "conv2d", "conv3d", "linear", "addmm", "multi_head_attention_forward")
+_SUMS = ("add", "add_", "__add__", "__iadd__", "__radd__")
+_CONCATENATIONS = ("cat", "concat", "concatenate")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A tensor that depends on the input."""
+
+    index: int
+    parents: tuple[int, ...]
+    lineage: int  # a bit for this node, and one for each that it depends on
+    depth: int  # layers with weights on the longest path to it
+    edge: GradientEdge | None
+
+
+@dataclass(frozen=True)
+class Join:
+    """Where a branch meets the path that skipped it. They parted at `fork`."""
+
+    number: int
+    is_sum: bool
+    skip: Node
+    branch: Node
+    fork: Node
+
+
+@dataclass(frozen=True)
+class Rewiring:
+    """What to put in place of a network's own values. Joins and ReLUs count from 0 in each pass."""
+
+    skip: Callable[[Tensor, Join], Tensor] = lambda value, join: value
+    branch: Callable[[Tensor, Join], Tensor] = lambda value, join: value
+    relu: Callable[[Tensor, Tensor, int], Tensor] = lambda before, after, number: after
+
+
+def with_backward(value: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """`value`, with `change` applied to the gradient that flows back through it."""
+    value = value.clone()
+    if value.requires_grad:
+        value.register_hook(change)
+    return value
+
+
+class Tracer(TorchFunctionMode):
+    """Inside it, whatever is computed from `x` is noted and rewired."""
+
+    def __init__(self, x: Tensor, rewirings: Sequence[Rewiring] = ()) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.joins: list[tuple[Join, torch.Size]] = []
+        self.relus: list[tuple[Node, int]] = []  # each with the weighted layers that ran before it
+        self.weighted = 0
+        self._rewirings = rewirings
+        self._known: dict[int, tuple[Node, Tensor]] = {}  # the tensor is kept, so its id stays its own
+        self._note(x, [], 0)
+
+    def node_of(self, value: object) -> Node | None:
+        return self._known[id(value)][0] if id(value) in self._known else None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        given = _flat([*args, *kwargs.values()])
+        parents = [node for value in given if (node := self.node_of(value))]
+        if not parents or name.startswith("new_") or name.endswith("_like"):
+            return func(*args, **kwargs)
+        in_place = name in ("add_", "__iadd__", "relu_") or kwargs.get("inplace", False)
+        if is_relu := name in ("relu", "relu_"):
+            result = self._relu(given[0].clone() if in_place else given[0])
+        elif name in _SUMS and not kwargs and _is_residual(args, parents):
+            result = torch.add(*self._joined(list(args), parents, is_sum=True))
+        elif name in _CONCATENATIONS and args and _is_dense(args[0], parents):
+            result = func(self._joined(list(args[0]), parents, is_sum=False), *args[1:], **kwargs)
+        else:
+            result, in_place = func(*args, **kwargs), False
+        if in_place:
+            result = given[0].copy_(result)
+        weighted = name in _WEIGHTED
+        self.weighted += weighted
+        for value in _flat([result]):
+            if isinstance(value, Tensor):
+                self._note(value, parents, weighted)
+        if is_relu:
+            self.relus.append((self.nodes[-1], self.weighted))
+        return result
+
+    def _relu(self, before: Tensor) -> Tensor:
+        after = before.relu()
+        for rewiring in self._rewirings:
+            after = rewiring.relu(before, after, len(self.relus))
+        return after
+
+    def _joined(self, values: list[Tensor], nodes: list[Node], *, is_sum: bool) -> list[Tensor]:
+        skip = min(range(len(nodes)), key=lambda position: nodes[position].depth)
+        for position, node in enumerate(nodes):
+            if node.depth > nodes[skip].depth:
+                fork = self.nodes[(node.lineage & nodes[skip].lineage).bit_length() - 1]
+                join = Join(len(self.joins), is_sum, nodes[skip], node, fork)
+                self.joins.append((join, values[position].shape[2:]))
+                for rewiring in self._rewirings:
+                    values[position] = rewiring.branch(values[position], join)
+        for rewiring in self._rewirings:
+            values[skip] = rewiring.skip(values[skip], join)
+        return values
+
+    def _note(self, value: Tensor, parents: list[Node], weighted: int) -> None:
+        index = len(self.nodes)
+        lineage = 1 << index
+        for parent in parents:
+            lineage |= parent.lineage
+        depth = max((parent.depth for parent in parents), default=0) + weighted
+        edge = get_gradient_edge(value) if value.grad_fn is not None else None
+        self.nodes.append(Node(index, tuple(each.index for each in parents), lineage, depth, edge))
+        self._known[id(value)] = self.nodes[-1], value
+
+
+def _flat(values: Sequence[Any]) -> list[Any]:
+    return [each for value in values for each in (value if type(value) in (list, tuple) else [value])]
+
+
+def _is_residual(values: Sequence[Any], nodes: list[Node]) -> bool:
+    """A sum of two like tensors, of which one has been through more layers."""
+    if not len(values) == len(nodes) == 2:
+        return False
+    return values[0].shape == values[1].shape and nodes[0].depth != nodes[1].depth
+
+
+def _is_dense(values: Sequence[Any], nodes: list[Node]) -> bool:
+    """A tensor beside others that were computed from it, unlike parallel branches."""
+    first = min(nodes, key=lambda node: node.depth)
+    descend = all(node.lineage >> first.index & 1 for node in nodes)
+    return len(values) == len(nodes) and descend and any(n.depth > first.depth for n in nodes)
