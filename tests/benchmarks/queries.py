@@ -160,7 +160,7 @@ def _cut_off(build, x, y):
 def catalogue():
     """all 16: success at Linf 4/255 and L2 0.5, or the median distance; failures count."""
     for name, attack in ROBUSTNESS.entries.items():
-        if attack.access != "gradients":
+        if attack.access != "gradients" and not attack.takes("surrogates"):
             cells = {}
             for norm in attack.norms:
                 row = _ours(name, norm, None if attack.minimal else EPS[norm])[1].table.iloc[0]

@@ -5,16 +5,25 @@ from adversarium.display.membership_charts import roc, scores, tradeoff
 from adversarium.display.pictures import example, examples, exposed, images
 from adversarium.display.query_chart import queries
 from adversarium.display.slice_chart import slices
+from adversarium.display.transfer_charts import ablation, alignment, transfer_curve, transfer_matrix
+from adversarium.display.transfer_pictures import saliency, spectrum, surface
 
 __all__ = [
+    "ablation",
     "accuracy",
+    "alignment",
     "example",
     "examples",
     "exposed",
     "images",
     "queries",
     "roc",
+    "saliency",
     "scores",
     "slices",
+    "spectrum",
+    "surface",
     "tradeoff",
+    "transfer_curve",
+    "transfer_matrix",
 ]

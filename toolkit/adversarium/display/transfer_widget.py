@@ -1,1 +1,127 @@
-def transfer() -> None: ...
+"""The widget that builds a transfer attack from blocks."""
+
+import functools
+import json
+from typing import Any
+
+import ipywidgets
+import pandas as pd
+
+from adversarium.core.blocks import BLOCKS, SLOTS
+from adversarium.core.errors import InputError
+from adversarium.core.threat import Threat, describe_eps
+from adversarium.display import markup
+from adversarium.display.panel import Panel
+from adversarium.display.transfer_charts import transfer_matrix
+from adversarium.robustness.transfer import Pipeline, preset, presets
+from adversarium.robustness.transfer.config import as_config
+from adversarium.robustness.transfer.rates import row_of_matrix
+from adversarium.robustness.transfer.study import Study, Target
+from adversarium.robustness.transfer.team import named
+
+_LABELS = ("Input", "Loss", "Gradient", "Backpropagation", "Direction", "Model")
+
+
+def transfer(
+    models: Any,
+    records: Any,
+    threat: Threat,
+    *,
+    dataset: str | None = None,
+    surrogate_data: Any = None,
+    seed: int = 0,
+    names: tuple[str, str, str] = ("models", "records", "surrogate_data"),
+) -> Panel:
+    """Choose a block for each slot, and see the attack from each model to each other one.
+
+    It offers every block registered so far that needs no option. `dataset` says, for the config
+    that is shown, of which data set the records are the first test records. `names` holds the
+    variables of `models`, `records` and `surrogate_data`, for the call that is shown.
+    """
+    listed = named(models, "models")
+    studies = {
+        model.name: Study(model, records, threat, None, surrogate_data, seed)
+        for model in listed
+        if model.access == "gradients"
+    }
+    if not studies:
+        raise InputError("None of the models has gradients. Add a PyTorch or TensorFlow model.")
+    first = next(iter(studies.values()))
+    judges, plain = [Target(model, first) for model in listed], Pipeline()
+    controls = {
+        slot: ipywidgets.Dropdown(
+            options=[(chain or "none", chain) for chain in _chains(slot, surrogate_data is not None)],
+            value=getattr(plain, slot),
+            description=label,
+        )
+        for slot, label in zip(SLOTS, _LABELS, strict=True)
+    }
+    controls["surrogate"] = ipywidgets.Dropdown(options=list(studies), description="Config for")
+
+    @functools.lru_cache(maxsize=64)
+    def attacked(pipeline: Pipeline, _functions: object) -> tuple[str, list[int]]:
+        rows, notes, ran = [], [], []
+        for name, study in studies.items():
+            study.team.caveats.clear()
+            try:
+                rows += row_of_matrix(name, study, pipeline, judges)
+                ran.append([model.name for model in listed].index(name))
+            except InputError as error:
+                notes.append(str(error))
+            notes += study.team.caveats
+        figure = markup.figure(transfer_matrix(pd.DataFrame(rows)), _described(rows)) if rows else ""
+        return figure + markup.paragraphs("\n\n".join(dict.fromkeys(notes))), ran
+
+    def draw(surrogate: str, **slots: Any) -> tuple[str, str]:
+        pipeline = Pipeline(**slots)
+        # A learner's block may have been registered again since this pipeline last ran.
+        functions = tuple(each.function for chain in pipeline.chains().values() for each in chain)
+        html, ran = attacked(pipeline, functions)
+        config = as_config(
+            pipeline,
+            threat,
+            [surrogate],
+            [model.name for model in listed],
+            dataset=dataset or names[1],
+            size=len(first.x),
+            seed=seed,
+        )
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in config.items())
+        html += markup.paragraphs(f"For `adversarium run`, the config of the row {surrogate}:")
+        html += markup.code(f"{{\n{lines}\n}}")
+        keys = list(models) if isinstance(models, dict) else range(len(listed))
+        chosen = ", ".join(f"{names[0]}[{keys[number]!r}]" for number in ran)
+        changed = ", ".join(f"{slot}={value!r}" for slot, value in slots.items() if value != getattr(plain, slot))
+        call = f"attack = adv.robustness.transfer.Pipeline({changed})"
+        if ran:
+            extra = "" if surrogate_data is None else f", surrogate_data={names[2]}"
+            call += (
+                f"\nthreat = adv.Threat({threat.norm!r}, eps={describe_eps(first.threat.eps or 0)})\n"
+                f"table = adv.robustness.transfer.matrix({names[0] if len(ran) == len(listed) else f'[{chosen}]'}, "
+                f"{names[0]}, {names[1]}, threat, attack{extra}, seed={seed})\n"
+                "adv.plots.transfer_matrix(table)"
+            )
+        return html, call
+
+    return Panel(controls, draw)
+
+
+def _chains(slot: str, can_train: bool) -> list[str]:
+    """The default, the chains that presets use, and each block by itself."""
+    used = [getattr(preset(name), slot) for name in presets() if name != "dra"]
+    single = [
+        name
+        for name, block in BLOCKS.of(slot).items()
+        if name != "identity" and all(each.default is not each.empty for each in block.parameters.values())
+    ]
+    return [
+        chain
+        for chain in dict.fromkeys([getattr(Pipeline(), slot), *single, *(each for each in used if "|" in each)])
+        if can_train or not any("training" in each.needs for each in BLOCKS.resolve(slot, chain))
+    ]
+
+
+def _described(rows: list[dict[str, Any]]) -> str:
+    return "; ".join(
+        f"{row['surrogate']} to {row['target']}: {row['n_fooled']} of {row['n_attacked']}" for row in rows
+    )

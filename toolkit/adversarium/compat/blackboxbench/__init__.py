@@ -1,4 +1,4 @@
-"""Running BlackboxBench's query-attack config files. docs/blackboxbench.md describes them."""
+"""Running BlackboxBench's config files. docs/blackboxbench.md describes them."""
 
 from adversarium.compat.blackboxbench.running import run
 

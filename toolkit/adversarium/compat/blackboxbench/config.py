@@ -1,12 +1,11 @@
-"""Reading a config, and translating its attack. Names are looked up in tables, never evaluated."""
+"""Reading a query config, and translating its attack. Names are looked up in tables, never evaluated."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from adversarium.core.errors import InputError, describe, unknown
+from adversarium.compat.blackboxbench.files import validated
+from adversarium.core.errors import InputError, unknown
 from adversarium.core.threat import Threat
 
 # Each attack's name here, and its keys' names; None for a key that has no counterpart.
@@ -105,22 +104,14 @@ class Config(pydantic.BaseModel, extra="forbid"):
         return f"{name}({', '.join(options)})" if options else name, threat, unused
 
 
-def read_config(path: Path) -> Config:
-    """The checked content of a config file."""
-    try:
-        content = json.loads(path.read_bytes(), parse_constant=str)  # NaN is no number
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"can't read it as JSON ({describe(error)}). Check the file.") from error
-    if not isinstance(content, dict) or "attack_name" not in content:
-        raise InputError("it has no attack_name. Give one of BlackboxBench's query configs.")
-    content = {key: value for key, value in content.items() if not key.startswith("_comment")}
-    for key in content.keys() - Config.model_fields.keys():
-        raise unknown("key", key, Config.model_fields)
-    try:
-        config = Config.model_validate(content)
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{'.'.join(map(str, problem['loc'][:2]))}: {problem['msg']}.") from None
+def read_config(objects: list[dict[str, Any]]) -> Config:
+    """The checked content of a query config."""
+    if len(objects) > 1 or "attack_name" not in objects[0]:
+        raise InputError(
+            "it must be one object with an attack_name, or have a source_model_path. Give one of "
+            "BlackboxBench's query or transfer configs."
+        )
+    config = validated(Config, objects[0])
     if config.attack_name not in _ATTACKS:
         raise unknown("attack_name", config.attack_name, _ATTACKS)
     if config.dset_name not in _PIXEL_RANGES:

@@ -8,6 +8,8 @@ import numpy as np
 
 from adversarium import datasets, robustness
 from adversarium.compat.blackboxbench.config import Config, read_config
+from adversarium.compat.blackboxbench.files import read_objects
+from adversarium.compat.blackboxbench.transfer_running import run_transfer
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, unknown, whole_number
 from adversarium.core.records import Records
@@ -21,17 +23,22 @@ _RANKS = {"most_likely": 0, "median": 3, "least_likely": -1}  # among the wrong 
 
 def run(
     path: str | Path, names: Mapping[str, str] | None = None, *, size: int | None = None
-) -> RobustnessResult:
-    """Run a query config. The result's `notes` record every translation.
+) -> RobustnessResult | dict[str, RobustnessResult]:
+    """Run a config. A transfer config gives a result for each target, by name.
+
+    A result's `notes` record every translation.
 
     Args:
         path: The config file.
         names: What the file's model and data set names stand for: a zoo name, `file.py:function`
-            or `.keras` file; a data set's name or an `.npz` file.
+            or `.keras` file; a data set's name or an `.npz` file, or a folder in the NIPS 2017 layout.
         size: How many records to attack, in place of the file's `num_eval_examples`.
     """
     try:
-        return _run(read_config(Path(path)), dict(names or {}), size)
+        objects = read_objects(Path(path))
+        if "source_model_path" in objects[0]:
+            return run_transfer(objects, dict(names or {}), size)
+        return _run(read_config(objects), dict(names or {}), size)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -91,11 +91,10 @@ def check_transfer(attacks: list[Attack], team: Team | None) -> None:
 
 def _register(name: str, description: str, settings: dict[str, Any]) -> None:
     def pipeline(checkpoint: str | None = None, **options: Any) -> Pipeline:
-        chosen = settings | options
+        built = Pipeline(**settings).replace(**options)
         if checkpoint is not None:
-            loading = write_spec("from_checkpoint", {"path": checkpoint})
-            chosen[_MODEL] = "|".join(filter(None, [loading, chosen.get(_MODEL)]))
-        built = Pipeline(**chosen)
+            chain = write_spec("from_checkpoint", {"path": checkpoint}), built.source_model_refinement
+            built = built.replace(source_model_refinement="|".join(filter(None, chain)))
         if "baseline" in options:
             preset(built.baseline)
         return built

@@ -32,15 +32,25 @@ def matrix(
     for name, group in _groups(surrogates).items():
         study = Study(group, records, threat, **options)
         judges = judges or [Target(model, study) for model in victims]
-        examples = study.examples(pipeline)
-        own = [each._model.model for each in study.team.models]
-        for model, judge in zip(victims, judges, strict=True):
+        for model in victims:
             study.answers(model)  # refuses a pair of different tasks
-            white_box = any(model.model is each for each in own)
-            counts = _counts(judge, int(judge.fooled(examples).sum()))
-            rows.append({"surrogate": name, **counts, "white_box": white_box})
+        rows += row_of_matrix(name, study, pipeline, judges)
         study.warn()
     return pd.DataFrame(rows)
+
+
+def row_of_matrix(
+    name: str, study: Study, pipeline: Pipeline, judges: list[Target]
+) -> list[dict[str, Any]]:
+    examples, own = study.examples(pipeline), [each._model.model for each in study.team.models]
+    return [
+        {
+            "surrogate": name,
+            **_counts(judge, int(judge.fooled(examples).sum())),
+            "white_box": any(judge.model is each for each in own),
+        }
+        for judge in judges
+    ]
 
 
 def compare(
@@ -106,10 +116,10 @@ def ablation(
 
     The gain's interval is exact and paired: it rests on the records whose outcome differs.
     """
-    pipeline = preset(attack)
+    study, judges = _prepared(surrogates, models, records, threat, options)
+    pipeline = preset(attack).sized(study.x)
     if not (lesser := _without_each(pipeline)):
         raise InputError("attack has only I-FGSM's own blocks. Give one with more, such as 'mi_di'.")
-    study, judges = _prepared(surrogates, models, records, threat, options)
     examples = study.examples(pipeline)
     full, rows = [judge.fooled(examples) for judge in judges], []
     for name, without in lesser:

@@ -103,7 +103,20 @@ def _variants(model: Surrogate, chains: Chains, state: State) -> list[Surrogate]
             with seeded(seed), torch.enable_grad():
                 refined[history] = _apply(block, variants, replace(state, rng=rng))
         variants = refined[history]
+        _check_skill(block, model, variants[-1], state.team)
     return variants
+
+
+@torch.no_grad()
+def _check_skill(block: Block, before: Surrogate, after: Surrogate, team: Team) -> None:
+    x, y = (each[: min(before.batch_size, 64)] for each in team.pool)
+    had, has = (int((model(x).argmax(1) == y).sum()) for model in (before, after))
+    if had >= 10 and 2 * has < had:
+        team.caveats[
+            f"After {block.name}, the surrogate {before.name!r} is right on {has} of {len(x)} "
+            f"records, down from {had}, so the attack is weaker than it need be. Lower the "
+            "block's lr or noise, or give more surrogate_data."
+        ] = None
 
 
 def _apply(block: Block, models: list[Surrogate], state: State) -> list[Surrogate]:

@@ -122,7 +122,7 @@ class Target:
     """A model that judges a study's examples, on the records that it has right."""
 
     def __init__(self, model: Classifier, study: Study) -> None:
-        self.name, self._study = model.name, study
+        self.name, self.model, self._study = model.name, model.model, study
         with seeded(study.seed):
             self._judge = Judge(study.answers(model), study.x[:_SAMPLE])
         self.right = self._predict(study.x) == study.y
