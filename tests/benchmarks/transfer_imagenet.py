@@ -24,7 +24,7 @@ ATTACKS = {
     "MI": "mi_fgsm",
     "DI": "mi_di",
     "SGM": "sgm(update_dir_calculation='momentum')",
-    "BSR": "bsr(input_transformation='BSR(n_copies=5)')",
+    "BSR": "bsr(input_transformation='BSR(n_copies=2)')",
     "transfer": "transfer",
 }
 load = functools.cache(adv.zoo.load)

@@ -9,15 +9,32 @@ import adversarium as adv
 transfer = adv.robustness.transfer
 MOMENTUM = transfer.preset("mi_fgsm")
 LARGE_START = {"input_transformation": "BSR(n_copies=2)", "pace": 2}
+SIA = {"input_transformation": "SIA(n_copies=2)"}
 LARGE = [
     {},
     {"pace": 1},
     {"grad_calculation": "skip_gradient(gamma=0.5)"},
-    {"input_transformation": "SIA(n_copies=2)"},
     {"input_transformation": "BSR(n_copies=2)|TI"},
-    {"input_transformation": "BSR(n_copies=2, n_block=2)|DI(probability=1)"},
-    {"loss_function": "max_logit"},
-    {"source_model_refinement": "iaa"},
+    SIA,
+    SIA | {"source_model_refinement": "iaa"},
+    SIA | {"loss_function": "max_logit"},
+]
+SMALL = [
+    {},
+    {"pace": 2},
+    *(
+        {"pace": 2, slot: block}
+        for slot, blocks in {
+            "input_transformation": (
+                "DI", "TI", "SI(4)", "admix(0.2, 4)", "admix(0.2, 2)|SI(2)", "SIA(3, 4)", "BSR(2, 4)", "look_ahead_NI"),
+            "loss_function": ("max_logit", "ila_loss", "naa_loss(N=10)"),
+            "grad_calculation": ("skip_gradient(0.5)", "PGN(N=2)"),
+            "backpropagation": ("linear",),
+            "update_dir_calculation": ("sgd", "var_tuning(n_samples=3)|momentum"),
+            "source_model_refinement": ("ghost", "iaa"),
+        }.items()
+        for block in blocks
+    ),
 ]
 
 
@@ -41,3 +58,14 @@ def large(changes=LARGE):
 
         rise = cached(f"swin {pipeline.spec}", attacked) - before
         print(f"{rise.mean():5.2f}  {change or LARGE_START}", flush=True)
+
+
+def small(changes=SMALL):
+    """cifar10-resnet to cifar10-cnn and -densenet on 128 images: the mean rise in log-odds."""
+    data = adv.datasets.load("cifar10", "test")[872:1000]
+    targets = load("cifar10-cnn"), load("cifar10-densenet")
+    for change in changes:
+        pipeline = MOMENTUM.replace(**change)
+        x = transfer.craft(load("cifar10-resnet"), data, adv.Threat("inf", 8 / 255), pipeline)
+        rises = [log_odds_against(each, x, data.y) - log_odds_against(each, data.x, data.y) for each in targets]
+        print(f"{np.mean(rises):5.2f}  {change}", flush=True)

@@ -5,26 +5,68 @@ import copy
 import numpy as np
 import pytest
 import torch
+from nets import Behind
+from safetensors.torch import save_file
 from toys import conv_net, linear, own_labels, uniform
 
 import adversarium as adv
 from adversarium.core.registry import ROBUSTNESS
+from adversarium.core.specs import write_spec
 
+TRANSFER = adv.robustness.transfer.presets()
 CASES = [
     (name, norm, {"inf": 0.1, "2": 0.8}[norm])
-    for name, attack in ROBUSTNESS.entries.items()
-    for norm in attack.norms
+    for number, (name, attack) in enumerate(ROBUSTNESS.entries.items())
+    # The presets share the one loop that knows of norms, so they take the norms in turn.
+    for norm in ([attack.norms[number % 2]] if name in TRANSFER else attack.norms)
 ]
 pytestmark = pytest.mark.parametrize(("attack", "norm", "eps"), CASES)
 SHAPE = (3, 8, 8)
 SHORT = {"standard": "standard(steps=10, queries=50)", "apgd": "apgd(steps=20)"}
+FEW = {
+    "n_copies": 2,
+    "n_samples": 1,
+    "N": 2,
+    "inner_iter": 1,
+    "n_models": 2,
+    "epochs": 1,
+    "lr": 1e-9,
+}
+
+
+def shortened(attack, surrogate):
+    """A preset with two steps, and with little of whatever its blocks repeat."""
+    if attack == "dra":
+        save_file(surrogate.state_dict(), "dra.safetensors")
+        return "dra(checkpoint='dra.safetensors', steps=2)"
+    pipeline, few = adv.robustness.transfer.preset(attack), {}
+    for slot, chain in pipeline.chains().items():
+        few[slot] = "|".join(
+            write_spec(
+                block.name, block.options | {k: FEW[k] for k in FEW.keys() & block.parameters}
+            )
+            for block in chain
+        )
+    return pipeline.replace(**few, steps=2, baseline="i_fgsm(steps=1)")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def run(net, data, attack, norm, eps, bounds=(0, 1), **options):
     """Audit, and check the outcome without trusting the audit's judge."""
     model = adv.Classifier(net, bounds)
+    if attack in TRANSFER:
+        surrogate = Behind(net, data[0].shape[1])
+        options |= {
+            "surrogates": surrogate,
+            "surrogate_data": tuple(np.repeat(each[:4], 2, 0) for each in data),
+        }
+    spec = shortened(attack, surrogate) if attack in TRANSFER else SHORT.get(attack, attack)
     result = adv.robustness.audit(
-        model, data, adv.Threat(norm, eps, queries=150), [SHORT.get(attack, attack)], **options
+        model, data, adv.Threat(norm, eps, queries=150), [spec], **options
     )
     (x, y), examples, status = data, result.examples, result.records.status.to_numpy()
     # The judge fails any candidate that is not finite, in bounds and within eps.

@@ -10,7 +10,11 @@ import adversarium as adv
 from adversarium.core.registry import ROBUSTNESS
 from adversarium.robustness import audit
 
-ATTACKS = {name: each for name, each in ROBUSTNESS.entries.items() if each.access != "gradients" and not each.takes("surrogates")}
+ATTACKS = {
+    name: each
+    for name, each in ROBUSTNESS.entries.items()
+    if each.access != "gradients" and not each.takes("surrogates")
+}
 CASES = [(name, norm) for name, each in ATTACKS.items() for norm in each.norms]
 EVERY = pytest.mark.parametrize("attack", ATTACKS)
 

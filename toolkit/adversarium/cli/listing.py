@@ -16,7 +16,9 @@ def list_all() -> None:
             kind = "transfer attack" if entry.takes("surrogates") else registry.kind
             groups.setdefault(f"{kind.capitalize()}s", {})[name] = entry.description
     for slot in SLOTS:
-        groups[f"Blocks for {slot}"] = {name: each.description for name, each in BLOCKS.of(slot).items()}
+        groups[f"Blocks for {slot}"] = {
+            name: each.description for name, each in BLOCKS.of(slot).items()
+        }
     groups["Models"] = {name: zoo.card(name)["description"] for name in zoo.names()}
     groups["Data sets"] = {name: entry.description for name, entry in CATALOGUE.items()}
     for title, entries in groups.items():

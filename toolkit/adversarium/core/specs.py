@@ -43,8 +43,11 @@ def parse_chain(chain: str) -> list[Call]:
 
 def write_spec(name: str, options: Mapping[str, Any]) -> str:
     """The spec from which `parse_spec` reads this name and these options."""
-    written = ", ".join(f"{option}={value!r}" for option, value in options.items())
-    return f"{name}({written})" if options else name
+    return f"{name}({write_options(options)})" if options else name
+
+
+def write_options(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{option}={value!r}" for option, value in options.items())
 
 
 def split_file(spec: str) -> tuple[str | None, str]:

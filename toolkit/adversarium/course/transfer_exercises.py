@@ -41,4 +41,6 @@ def mirror(answer: Answer) -> None:
     }
     compare(second, mirrored, mistakes, "Not quite. Swap left and right in copy 1.")
     if not all(getattr(each, "requires_grad", False) for each in (first, second)):
-        raise MistakeError("No gradient can flow back through your block. Use torch on x, without detach.")
+        raise MistakeError(
+            "No gradient can flow back through your block. Use torch on x, without detach."
+        )

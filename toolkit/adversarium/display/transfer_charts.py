@@ -49,17 +49,28 @@ def transfer_curve(table: pd.DataFrame) -> Plot:
     by = _first_column(table, ("steps", "eps"), "by_steps or by_eps")
     figure = Plot(figsize=(7.2, 3.6), layout="constrained")
     axes = figure.add_subplot()
-    for number, (name, rows) in enumerate(table.sort_values(by, kind="stable").groupby("target", sort=False)):
+    for number, (name, rows) in enumerate(
+        table.sort_values(by, kind="stable").groupby("target", sort=False)
+    ):
         colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
         label = f"{shorten(str(name))} ({rows['n_attacked'].iloc[0]:,})"
         axes.plot(rows[by], rows["success"], marker=marker, markersize=4, color=colour, label=label)
-        axes.fill_between(rows[by], rows["success_low"], rows["success_high"], color=colour, alpha=0.12, linewidth=0)
+        axes.fill_between(
+            rows[by],
+            rows["success_low"],
+            rows["success_high"],
+            color=colour,
+            alpha=0.12,
+            linewidth=0,
+        )
     axes.set(xlabel="Steps" if by == "steps" else "eps", ylabel="Fooled", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=by == "steps"))
     axes.yaxis.set_major_formatter(as_percent())
     axes.set_title("Success, with 95% intervals")
     axes.grid(alpha=0.25)
-    figure.legend(loc="outside right upper", title="Target (records it had right)", alignment="left")
+    figure.legend(
+        loc="outside right upper", title="Target (records it had right)", alignment="left"
+    )
     return figure
 
 
@@ -69,7 +80,9 @@ def ablation(table: pd.DataFrame) -> Plot:
     _first_column(table, ("block",), "ablation")
     targets = table.groupby("target", sort=False)
     blocks = targets.get_group(table["target"].iloc[0])["block"]
-    figure = Plot(figsize=(7.8, 1.3 + len(blocks) * (0.25 + 0.15 * len(targets))), layout="constrained")
+    figure = Plot(
+        figsize=(7.8, 1.3 + len(blocks) * (0.25 + 0.15 * len(targets))), layout="constrained"
+    )
     axes = figure.add_subplot()
     for number, (name, rows) in enumerate(targets):
         gain = 100 * rows[["gain", "gain_low", "gain_high"]].to_numpy().T
@@ -98,12 +111,17 @@ def _first_column(table: object, names: tuple[str, ...], makers: str) -> str:
 
 
 def _grid(
-    table: pd.DataFrame, keys: tuple[str, str, str], cell: Callable[[Any], tuple[str, str]], title: str
+    table: pd.DataFrame,
+    keys: tuple[str, str, str],
+    cell: Callable[[Any], tuple[str, str]],
+    title: str,
 ) -> Plot:
     (down, rows), (across, columns) = (pd.factorize(table[key]) for key in keys[:2])
     values = np.full((len(rows), len(columns)), np.nan)
     values[down, across] = table[keys[2]]
-    figure = Plot(figsize=(max(5.4, 2 + 1.3 * len(columns)), 1.2 + 0.72 * len(rows)), layout="constrained")
+    figure = Plot(
+        figsize=(max(5.4, 2 + 1.3 * len(columns)), 1.2 + 0.72 * len(rows)), layout="constrained"
+    )
     axes = figure.add_subplot()
     axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for top, left, row in zip(down, across, table.itertuples(), strict=True):
@@ -112,7 +130,11 @@ def _grid(
         axes.text(left, top - 0.05, main, va="bottom", fontsize=12, **style)
         axes.text(left, top, detail, va="top", fontsize=8, **style)
     axes.set_xticks(range(len(columns)), [shorten(str(each), 16) for each in columns], fontsize=9)
-    axes.set_yticks(range(len(rows)), [shorten(str(each), 34).replace(" + ", " +\n") for each in rows], fontsize=9)
+    axes.set_yticks(
+        range(len(rows)),
+        [shorten(str(each), 34).replace(" + ", " +\n") for each in rows],
+        fontsize=9,
+    )
     if keys[1] == "target":
         axes.set(xlabel="Target", ylabel=keys[0].capitalize())
     axes.tick_params(length=0)

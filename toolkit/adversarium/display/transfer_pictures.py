@@ -5,7 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from adversarium.core.errors import InputError, whole_number
-from adversarium.display.style import BLUE, COLOURS, DASHES, GREY, RED, Plot, as_percent, require, shorten, show_image, styled
+from adversarium.display.style import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    GREY,
+    RED,
+    Plot,
+    as_percent,
+    require,
+    shorten,
+    show_image,
+    styled,
+)
 from adversarium.robustness.transfer.geometry import Saliency, Spectrum, Surface
 
 
@@ -21,7 +33,9 @@ def saliency(found: Saliency, *, n: int = 6) -> Plot:
         picture.set_title(shorten(answer, 12), fontsize=9, loc="center")
         values = found.maps[when, record]
         show_image(heat, values, 0, float(np.quantile(values, 0.99)), "magma")
-    for axes, name in zip(grid[:, 0], ("original", "its saliency", "attacked", "its saliency"), strict=True):
+    for axes, name in zip(
+        grid[:, 0], ("original", "its saliency", "attacked", "its saliency"), strict=True
+    ):
         axes.set_ylabel(name, fontsize=9)
     return figure
 
@@ -40,8 +54,16 @@ def spectrum(found: Spectrum | Mapping[str, Spectrum]) -> Plot:
         panel.set_title(shorten(str(name), 20), fontsize=10, loc="center")
         panel.set_xlabel("low frequencies\nin the middle", fontsize=8)
         dashes, colour = DASHES[number % len(DASHES)], COLOURS[number % len(COLOURS)]
-        axes.plot(each.rings["frequency"], each.rings["share"], dashes, color=colour, label=shorten(str(name), 20))
-    axes.plot(each.rings["frequency"], each.rings["share_of_noise"], ":", color=GREY, label="white noise")
+        axes.plot(
+            each.rings["frequency"],
+            each.rings["share"],
+            dashes,
+            color=colour,
+            label=shorten(str(name), 20),
+        )
+    axes.plot(
+        each.rings["frequency"], each.rings["share_of_noise"], ":", color=GREY, label="white noise"
+    )
     axes.set(xlabel="Cycles a pixel", ylabel="Share of the power", ylim=(0, None))
     axes.yaxis.set_major_formatter(as_percent())
     axes.legend(fontsize=8)
@@ -56,7 +78,9 @@ def surface(found: Surface) -> Plot:
     panels = figure.subplots(1, len(margins), sharey=True, squeeze=False)[0]
     for axes, (name, margin) in zip(panels, margins.items(), strict=True):
         most = float(np.abs(margin).max()) or 1
-        axes.contourf(found.along, found.across, margin, np.linspace(-most, most, 17), cmap="RdBu", alpha=0.75)
+        axes.contourf(
+            found.along, found.across, margin, np.linspace(-most, most, 17), cmap="RdBu", alpha=0.75
+        )
         if margin.min() < 0 < margin.max():
             axes.contour(found.along, found.across, margin, [0], colors="black", linewidths=1)
         axes.scatter([0, 1], [0, 0], c=[BLUE, RED], edgecolors="white", s=55, zorder=3)

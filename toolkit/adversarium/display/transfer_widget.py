@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets
@@ -9,6 +10,7 @@ import pandas as pd
 
 from adversarium.core.blocks import BLOCKS, SLOTS
 from adversarium.core.errors import InputError
+from adversarium.core.specs import write_options
 from adversarium.core.threat import Threat, describe_eps
 from adversarium.display import markup
 from adversarium.display.panel import Panel
@@ -50,7 +52,9 @@ def transfer(
     judges, plain = [Target(model, first) for model in listed], Pipeline()
     controls = {
         slot: ipywidgets.Dropdown(
-            options=[(chain or "none", chain) for chain in _chains(slot, surrogate_data is not None)],
+            options=[
+                (chain or "none", chain) for chain in _chains(slot, surrogate_data is not None)
+            ],
             value=getattr(plain, slot),
             description=label,
         )
@@ -69,7 +73,9 @@ def transfer(
             except InputError as error:
                 notes.append(str(error))
             notes += study.team.caveats
-        figure = markup.figure(transfer_matrix(pd.DataFrame(rows)), _described(rows)) if rows else ""
+        figure = (
+            markup.figure(transfer_matrix(pd.DataFrame(rows)), _described(rows)) if rows else ""
+        )
         return figure + markup.paragraphs("\n\n".join(dict.fromkeys(notes))), ran
 
     def draw(surrogate: str, **slots: Any) -> tuple[str, str]:
@@ -86,22 +92,22 @@ def transfer(
             size=len(first.x),
             seed=seed,
         )
-        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in config.items())
+        lines = ",\n".join(
+            f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in config.items()
+        )
         html += markup.paragraphs(f"For `adversarium run`, the config of the row {surrogate}:")
         html += markup.code(f"{{\n{lines}\n}}")
-        keys = list(models) if isinstance(models, dict) else range(len(listed))
-        chosen = ", ".join(f"{names[0]}[{keys[number]!r}]" for number in ran)
-        changed = ", ".join(f"{slot}={value!r}" for slot, value in slots.items() if value != getattr(plain, slot))
-        call = f"attack = adv.robustness.transfer.Pipeline({changed})"
-        if ran:
-            extra = "" if surrogate_data is None else f", surrogate_data={names[2]}"
-            call += (
-                f"\nthreat = adv.Threat({threat.norm!r}, eps={describe_eps(first.threat.eps or 0)})\n"
-                f"table = adv.robustness.transfer.matrix({names[0] if len(ran) == len(listed) else f'[{chosen}]'}, "
-                f"{names[0]}, {names[1]}, threat, attack{extra}, seed={seed})\n"
-                "adv.plots.transfer_matrix(table)"
-            )
-        return html, call
+        changed = {slot: chain for slot, chain in slots.items() if chain != getattr(plain, slot)}
+        call = f"attack = adv.robustness.transfer.Pipeline({write_options(changed)})"
+        if not ran:
+            return html, call
+        parts = [_some(models, ran, names[0]), *names[:2], "threat", "attack", f"seed={seed}"]
+        parts += [] if surrogate_data is None else [f"surrogate_data={names[2]}"]
+        return html, (
+            f"{call}\nthreat = adv.Threat({threat.norm!r}, eps={describe_eps(threat.eps or 0)})\n"
+            f"table = adv.robustness.transfer.matrix({', '.join(parts)})\n"
+            "adv.plots.transfer_matrix(table)"
+        )
 
     return Panel(controls, draw)
 
@@ -112,16 +118,29 @@ def _chains(slot: str, can_train: bool) -> list[str]:
     single = [
         name
         for name, block in BLOCKS.of(slot).items()
-        if name != "identity" and all(each.default is not each.empty for each in block.parameters.values())
+        if name != "identity"
+        and all(each.default is not each.empty for each in block.parameters.values())
     ]
     return [
         chain
-        for chain in dict.fromkeys([getattr(Pipeline(), slot), *single, *(each for each in used if "|" in each)])
+        for chain in dict.fromkeys(
+            [getattr(Pipeline(), slot), *single, *(each for each in used if "|" in each)]
+        )
         if can_train or not any("training" in each.needs for each in BLOCKS.resolve(slot, chain))
     ]
 
 
+def _some(models: Any, positions: list[int], name: str) -> str:
+    """Python for those of the models."""
+    if not isinstance(models, list | tuple | Mapping) or len(positions) == len(models):
+        return name
+    if isinstance(models, Mapping):
+        return f"{{key: {name}[key] for key in {[list(models)[each] for each in positions]}}}"
+    return f"[{', '.join(f'{name}[{each}]' for each in positions)}]"
+
+
 def _described(rows: list[dict[str, Any]]) -> str:
     return "; ".join(
-        f"{row['surrogate']} to {row['target']}: {row['n_fooled']} of {row['n_attacked']}" for row in rows
+        f"{row['surrogate']} to {row['target']}: {row['n_fooled']} of {row['n_attacked']}"
+        for row in rows
     )

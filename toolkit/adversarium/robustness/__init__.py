@@ -9,4 +9,12 @@ from adversarium.robustness.defences import bpda, defend
 from adversarium.robustness.result import RobustnessResult
 from adversarium.robustness.training import train_adversarially
 
-__all__ = ["RobustnessResult", "audit", "bpda", "check_attack", "defend", "train_adversarially", "transfer"]
+__all__ = [
+    "RobustnessResult",
+    "audit",
+    "bpda",
+    "check_attack",
+    "defend",
+    "train_adversarially",
+    "transfer",
+]

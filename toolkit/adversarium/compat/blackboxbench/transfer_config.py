@@ -71,7 +71,6 @@ class Stage(pydantic.BaseModel, extra="forbid"):
     ensemble: str = "logits"
     baseline: str = "i_fgsm"
     lenient: bool = False
-    small_input_transformation: str | None = None
 
 
 def without_unused(content: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -136,7 +135,9 @@ def _refinement(call: Call, stage: Stage, names: Mapping[str, str]) -> Call:
     if values.pop(0) if values else options.pop("collect", True):
         return call
     if stage.rfmodel_dir is None:
-        raise MissingCheckpointError(f"{name}(collect=False) loads checkpoints from rfmodel_dir. Set it.")
+        raise MissingCheckpointError(
+            f"{name}(collect=False) loads checkpoints from rfmodel_dir. Set it."
+        )
     return "from_checkpoint", [], {"path": _existing(stage.rfmodel_dir, names)}
 
 
@@ -153,13 +154,17 @@ def _existing(path: str, names: Mapping[str, str]) -> str:
     )
 
 
-def _translate_losses(chains: dict[str, list[Call]], stage: Stage, names: Mapping[str, str]) -> None:
+def _translate_losses(
+    chains: dict[str, list[Call]], stage: Stage, names: Mapping[str, str]
+) -> None:
     """BlackboxBench's layer names, and the effects that its losses have on other slots."""
     for position, (name, values, options) in enumerate(chains["loss_function"]):
         option = "linbp_layer" if name == "linbp" else _LAYERED.get(name)
         if option and (values or option in options):
             given = values[0] if values else options[option]
-            layer = names.get(str(given)) or _depth(given, stage.source_model_path[0], name == "linbp")
+            layer = names.get(str(given)) or _depth(
+                given, stage.source_model_path[0], name == "linbp"
+            )
             if values:
                 values[0] = layer
             else:

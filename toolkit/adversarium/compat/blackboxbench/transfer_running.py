@@ -59,7 +59,9 @@ def run_transfer(
             f"{name}=images.npz."
         )
     data, training = _records(source, "test", size), None
-    if pipeline.source_model_refinement and ("surrogate_data" in names or source in datasets.names()):
+    if pipeline.source_model_refinement and (
+        "surrogate_data" in names or source in datasets.names()
+    ):
         training = _records(names.get("surrogate_data", source), "train", None)
     models = {spec: _open(spec, notes) for spec in dict.fromkeys([*sources, *mapped.values()])}
     threat, surrogates = Threat(str(stage.norm_type), stage.epsilon), [models[s] for s in sources]
@@ -96,10 +98,14 @@ def _choose(
         (baseline, before), (pipeline, sources) = (translate(each, names) for each in stages)
         shared = ("epsilon", "norm_type", "targeted")
         if before != sources or any(getattr(first, k) != getattr(stages[1], k) for k in shared):
-            raise InputError(f"its two stages must agree in their surrogates and in {', '.join(shared)}.")
+            raise InputError(
+                f"its two stages must agree in their surrogates and in {', '.join(shared)}."
+            )
         return stages[1], pipeline.replace(baseline=baseline.spec), sources
     if first.bsl_adv_img_path and not first.as_baseline:
-        notes.append(f"No images were read from bsl_adv_img_path; the baseline was {first.baseline}.")
+        notes.append(
+            f"No images were read from bsl_adv_img_path; the baseline was {first.baseline}."
+        )
     for number, stage in enumerate(stages, start=1):
         try:
             chosen = stage, *translate(stage, names)
@@ -109,7 +115,9 @@ def _choose(
         else:
             break
     if len(stages) > 1:
-        notes.append(f"Of its {len(stages)} objects, number {number} ran: the first that lacks no checkpoint.")
+        notes.append(
+            f"Of its {len(stages)} objects, number {number} ran: the first that lacks no checkpoint."
+        )
     return chosen
 
 
@@ -143,7 +151,11 @@ def _replay(name: str, study: Study, examples: Tensor) -> Attack:
     """An attack that hands in the examples that were made for its records."""
 
     def keys(x: Tensor, y: Tensor) -> list[tuple[bytes, int]]:
-        return [(each.tobytes(), goal) for each, goal in zip(x.cpu().numpy(), y.tolist(), strict=True)]
+        return [
+            (each.tobytes(), goal) for each, goal in zip(x.cpu().numpy(), y.tolist(), strict=True)
+        ]
 
     made = dict(zip(keys(study.x, study.goals), examples, strict=True))
-    return Attack(name, lambda model, x, y, threat: torch.stack([made[k] for k in keys(x, y)]), "labels")
+    return Attack(
+        name, lambda model, x, y, threat: torch.stack([made[k] for k in keys(x, y)]), "labels"
+    )

@@ -7,4 +7,18 @@ from adversarium.robustness.transfer.rates import ablation, by_eps, by_steps, co
 from adversarium.robustness.transfer.running import preset
 from adversarium.robustness.transfer.study import craft
 
-__all__ = ["Pipeline", "ablation", "alignment", "by_eps", "by_steps", "compare", "craft", "matrix", "preset", "presets", "saliency", "spectrum", "surface"]
+__all__ = [
+    "Pipeline",
+    "ablation",
+    "alignment",
+    "by_eps",
+    "by_steps",
+    "compare",
+    "craft",
+    "matrix",
+    "preset",
+    "presets",
+    "saliency",
+    "spectrum",
+    "surface",
+]

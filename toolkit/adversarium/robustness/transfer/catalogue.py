@@ -20,7 +20,11 @@ from adversarium.robustness.transfer.team import Team
 
 _INPUT, _LOSS, _GRADIENT = "input_transformation", "loss_function", "grad_calculation"
 _UPDATE, _MODEL = "update_dir_calculation", "source_model_refinement"
-_MI, _VMI, _RAP = {_UPDATE: "momentum"}, {_UPDATE: "var_tuning|momentum"}, "add_reverse_perturbation"
+_MI, _VMI, _RAP = (
+    {_UPDATE: "momentum"},
+    {_UPDATE: "var_tuning|momentum"},
+    "add_reverse_perturbation",
+)
 _WIDE_DI = "DI(growth=4/3)"
 _PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "i_fgsm": ("Plain steps up the surrogate's gradient (Kurakin et al. 2017)", {}),
@@ -31,7 +35,10 @@ _PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "admix": ("Other images mixed in (Wang et al. 2021)", {_INPUT: "admix|SI"}),
     "mi_fgsm": ("Momentum (Dong et al. 2018)", _MI),
     "ni_fgsm": ("Nesterov's momentum (Lin et al. 2020)", _MI | {_INPUT: "look_ahead_NI"}),
-    "pi_fgsm": ("A look along the last gradient (Wang et al. 2021)", _MI | {_INPUT: "look_ahead_PI"}),
+    "pi_fgsm": (
+        "A look along the last gradient (Wang et al. 2021)",
+        _MI | {_INPUT: "look_ahead_PI"},
+    ),
     "vt": ("Variance tuning (Wang and He 2021)", {_UPDATE: "var_tuning"}),
     "rap": ("Reverse adversarial perturbation (Qin et al. 2022)", {_INPUT: _RAP}),
     "linbp": ("Linear backpropagation (Guo et al. 2020)", {"backpropagation": "linear"}),
@@ -58,7 +65,7 @@ _PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "pgn": ("A penalty on the gradient's norm (Ge et al. 2023)", _MI | {_GRADIENT: "PGN"}),
     "transfer": (
         "The combination of blocks that measured best",
-        _MI | {_INPUT: "BSR(n_copies=5)", _GRADIENT: "skip_gradient", "lenient": True},
+        _MI | {_INPUT: "SIA(n_copies=5)", _MODEL: "iaa", "pace": 2, "lenient": True},
     ),
 }
 
@@ -93,7 +100,10 @@ def _register(name: str, description: str, settings: dict[str, Any]) -> None:
     def pipeline(checkpoint: str | None = None, **options: Any) -> Pipeline:
         built = Pipeline(**settings).replace(**options)
         if checkpoint is not None:
-            chain = write_spec("from_checkpoint", {"path": checkpoint}), built.source_model_refinement
+            chain = (
+                write_spec("from_checkpoint", {"path": checkpoint}),
+                built.source_model_refinement,
+            )
             built = built.replace(source_model_refinement="|".join(filter(None, chain)))
         if "baseline" in options:
             preset(built.baseline)

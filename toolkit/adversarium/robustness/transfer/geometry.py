@@ -95,7 +95,10 @@ def saliency(model: Any, records: Any, examples: Any) -> Saliency:
 
 def spectrum(records: Any, examples: Any) -> Spectrum:
     """At which spatial frequencies, in cycles a pixel, the examples differ from their records."""
-    clean, attacked = np.asarray(as_records(records, "records").x, float), to_numpy(examples, "examples")
+    clean, attacked = (
+        np.asarray(as_records(records, "records").x, float),
+        to_numpy(examples, "examples"),
+    )
     _require_images(clean.shape)
     if attacked.shape != clean.shape or not (change := attacked - clean).any():
         raise InputError("examples must be shaped like the records, and differ from them.")
@@ -138,14 +141,18 @@ def surface(
             answers = scene.answers(model)
             points = (line + step * side for step in across)
             valid = (each if low is None else each.clamp(low.cpu(), high.cpu()) for each in points)  # type: ignore[union-attr]
-            margins[model.name] = np.stack([-_UNTARGETED.margin(answers(each), y) for each in valid])
+            margins[model.name] = np.stack(
+                [-_UNTARGETED.margin(answers(each), y) for each in valid]
+            )
     return Surface(along.numpy(), across.numpy(), margins)
 
 
 @torch.enable_grad()
 def _gradient(answers: Answers, x: Tensor, y: Tensor) -> Tensor:
     parts = []
-    for inputs, labels in zip(x.split(answers.batch_size), y.split(answers.batch_size), strict=True):
+    for inputs, labels in zip(
+        x.split(answers.batch_size), y.split(answers.batch_size), strict=True
+    ):
         inputs = inputs.clone().requires_grad_()
         loss = _UNTARGETED.loss(answers(inputs), labels).sum()
         parts.append(
@@ -158,4 +165,6 @@ def _gradient(answers: Answers, x: Tensor, y: Tensor) -> Tensor:
 
 def _require_images(shape: tuple[int, ...]) -> None:
     if len(shape) != 4:
-        raise InputError(f"The records have shape {tuple(shape[1:])}. Give images with a channel axis.")
+        raise InputError(
+            f"The records have shape {tuple(shape[1:])}. Give images with a channel axis."
+        )

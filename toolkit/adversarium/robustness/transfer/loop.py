@@ -41,7 +41,9 @@ def differentiate(chains: Chains, ensemble: str, x: Tensor, state: State) -> Ten
     for numbers in copies:
         changed = point = x.detach().clone().requires_grad_()
         for block, copy in zip(transformations, numbers, strict=True):
-            changed = _shaped(block, changed, state.for_block(block, copy=copy, point=point), x.shape)
+            changed = _shaped(
+                block, changed, state.for_block(block, copy=copy, point=point), x.shape
+            )
         loss = _loss(chains["loss_function"][0], ensemble, changed, state)
         if loss.requires_grad:  # a step such as a comparison may have cut the graph
             total += torch.autograd.grad(loss.sum(), point, materialize_grads=True)[0]

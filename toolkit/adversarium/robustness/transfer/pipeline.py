@@ -5,7 +5,6 @@ from inspect import signature
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
-from torch import Tensor
 
 from adversarium.core.blocks import BLOCKS, SLOTS, Block
 from adversarium.core.errors import InputError
@@ -34,8 +33,6 @@ class Pipeline:
         shuffle: Whether they take their turns in a random order.
         baseline: The spec of the attack whose examples a block such as `ila_loss` starts from.
         lenient: Whether a block that can't apply is left out with a warning, instead of refused.
-        small_input_transformation: Takes the place of `input_transformation` unless the records
-            are images of more than 64 pixels a side.
     """
 
     input_transformation: str = ""
@@ -53,12 +50,10 @@ class Pipeline:
     shuffle: bool = False
     baseline: str = "i_fgsm"
     lenient: bool = False
-    small_input_transformation: str | None = None
 
     def __post_init__(self) -> None:
         checked = checked_options("Pipeline", signature(Pipeline).parameters, vars(self))
         vars(self).update(checked)
-        BLOCKS.resolve("input_transformation", self.small_input_transformation or "")
         if len(self.chains()["loss_function"]) != 1:
             raise InputError(f"loss_function is {self.loss_function!r}. Give exactly one block.")
 
@@ -70,15 +65,7 @@ class Pipeline:
 
     def replace(self, **changes: Any) -> "Pipeline":
         """A copy with other settings."""
-        checked = checked_options("Pipeline", signature(Pipeline).parameters, changes)
-        if "input_transformation" in changes:
-            checked.setdefault("small_input_transformation", None)
-        return replace(self, **checked)
-
-    def sized(self, x: Tensor) -> "Pipeline":
-        """The pipeline that runs on records like `x`."""
-        small = self.small_input_transformation if is_small(x) else None
-        return self.replace(input_transformation=self.input_transformation if small is None else small)
+        return replace(self, **checked_options("Pipeline", signature(Pipeline).parameters, changes))
 
     def chains(self) -> Chains:
         """Each slot's blocks."""
@@ -89,19 +76,12 @@ class Pipeline:
         return self.step_size or self.pace * eps / min(self.steps, 10)
 
 
-def is_small(x: Tensor) -> bool:
-    """Whether the settings published for CIFAR-10 apply, and not those for ImageNet."""
-    return x.ndim != 4 or min(x.shape[2:]) <= 64
-
-
 def fitted(pipeline: Pipeline, team: Team) -> Chains:
     """The pipeline's blocks, once each has been found to apply to every surrogate."""
     if (pipeline.n_ensemble or 1) > len(team.models):
         raise InputError(
             f"n_ensemble is {pipeline.n_ensemble}, with {len(team.models)} surrogates. Lower it."
         )
-
-    chains = pipeline.sized(team.pool[0]).chains()
 
     def applies(block: Block) -> bool:
         for model in team.models:
@@ -113,7 +93,7 @@ def fitted(pipeline: Pipeline, team: Team) -> Chains:
                 return False
         return True
 
-    return {slot: list(filter(applies, chain)) for slot, chain in chains.items()}
+    return {slot: list(filter(applies, chain)) for slot, chain in pipeline.chains().items()}
 
 
 def _obstacle(block: Block, model: Surrogate, team: Team) -> str | None:

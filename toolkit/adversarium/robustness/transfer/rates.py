@@ -23,7 +23,12 @@ Spec = str | Pipeline
 
 
 def matrix(
-    surrogates: Any, models: Any, records: Any, threat: Threat, attack: Spec = "transfer", **options: Any
+    surrogates: Any,
+    models: Any,
+    records: Any,
+    threat: Threat,
+    attack: Spec = "transfer",
+    **options: Any,
 ) -> pd.DataFrame:
     """Success from each surrogate to each target. A list among the surrogates is an ensemble."""
     pipeline, victims = preset(attack), named(models, "models")
@@ -54,7 +59,12 @@ def row_of_matrix(
 
 
 def compare(
-    surrogates: Any, models: Any, records: Any, threat: Threat, attacks: Iterable[Spec], **options: Any
+    surrogates: Any,
+    models: Any,
+    records: Any,
+    threat: Threat,
+    attacks: Iterable[Spec],
+    **options: Any,
 ) -> pd.DataFrame:
     """Success of each attack on each target."""
     listed = [attacks] if isinstance(attacks, Spec) else list(attacks)
@@ -65,13 +75,20 @@ def compare(
     rows = []
     for name, pipeline in pipelines.items():
         examples = study.examples(pipeline)
-        rows += [{"attack": name, **_counts(each, int(each.fooled(examples).sum()))} for each in judges]
+        rows += [
+            {"attack": name, **_counts(each, int(each.fooled(examples).sum()))} for each in judges
+        ]
     study.warn()
     return pd.DataFrame(rows)
 
 
 def by_steps(
-    surrogates: Any, models: Any, records: Any, threat: Threat, attack: Spec = "transfer", **options: Any
+    surrogates: Any,
+    models: Any,
+    records: Any,
+    threat: Threat,
+    attack: Spec = "transfer",
+    **options: Any,
 ) -> pd.DataFrame:
     """Success on each target, had the attack been stopped after each of its steps."""
     pipeline = preset(attack)
@@ -100,26 +117,39 @@ def by_eps(
     """Success on each target at each `eps`; by default, at each quarter of the threat's."""
     pipeline = preset(attack)
     study, judges = _prepared(surrogates, models, records, threat, options)
-    radii = np.linspace(0, threat.eps or 0, 5)[1:] if eps is None else np.atleast_1d(np.array(eps, object))
+    radii = (
+        np.linspace(0, threat.eps or 0, 5)[1:]
+        if eps is None
+        else np.atleast_1d(np.array(eps, object))
+    )
     rows = []
     for each in [study.at(read_eps(radius)) for radius in radii]:
         examples = study.examples(pipeline, each)
-        rows += [{"eps": each.eps, **_counts(one, int(one.fooled(examples).sum()))} for one in judges]
+        rows += [
+            {"eps": each.eps, **_counts(one, int(one.fooled(examples).sum()))} for one in judges
+        ]
     study.warn()
     return pd.DataFrame(rows)
 
 
 def ablation(
-    surrogates: Any, models: Any, records: Any, threat: Threat, attack: Spec = "transfer", **options: Any
+    surrogates: Any,
+    models: Any,
+    records: Any,
+    threat: Threat,
+    attack: Spec = "transfer",
+    **options: Any,
 ) -> pd.DataFrame:
     """What each block adds: the success with all blocks, less the success without that one.
 
     The gain's interval is exact and paired: it rests on the records whose outcome differs.
     """
     study, judges = _prepared(surrogates, models, records, threat, options)
-    pipeline = preset(attack).sized(study.x)
+    pipeline = preset(attack)
     if not (lesser := _without_each(pipeline)):
-        raise InputError("attack has only I-FGSM's own blocks. Give one with more, such as 'mi_di'.")
+        raise InputError(
+            "attack has only I-FGSM's own blocks. Give one with more, such as 'mi_di'."
+        )
     examples = study.examples(pipeline)
     full, rows = [judge.fooled(examples) for judge in judges], []
     for name, without in lesser:
@@ -143,7 +173,9 @@ def _groups(surrogates: Any) -> dict[str, Any]:
     if isinstance(surrogates, Mapping) and surrogates:
         return {str(name): group for name, group in surrogates.items()}
     groups: dict[str, Any] = {}
-    for group in surrogates if isinstance(surrogates, list | tuple) and surrogates else [surrogates]:
+    for group in (
+        surrogates if isinstance(surrogates, list | tuple) and surrogates else [surrogates]
+    ):
         name = " + ".join(model.name for model in named(group, "surrogates"))
         while name in groups:
             name += "'"

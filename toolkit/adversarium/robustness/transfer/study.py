@@ -79,7 +79,9 @@ class Study(Scene):
         seed: int = 0,
     ) -> None:
         if not isinstance(threat, Threat) or threat.eps is None:
-            raise InputError(f"threat is {threat!r}. Give one with an eps, as in Threat('inf', 0.1).")
+            raise InputError(
+                f"threat is {threat!r}. Give one with an eps, as in Threat('inf', 0.1)."
+            )
         models, self.seed = named(surrogates, "surrogates"), whole_number("seed", seed, minimum=0)
         with seeded(self.seed):
             super().__init__(models[0], records)

@@ -66,7 +66,9 @@ class Tracer(TorchFunctionMode):
         self.relus: list[tuple[Node, int]] = []  # each with the weighted layers that ran before it
         self.weighted = 0
         self._rewirings = rewirings
-        self._known: dict[int, tuple[Node, Tensor]] = {}  # the tensor is kept, so its id stays its own
+        self._known: dict[
+            int, tuple[Node, Tensor]
+        ] = {}  # the tensor is kept, so its id stays its own
         self._note(x, [], 0)
 
     def node_of(self, value: object) -> Node | None:
@@ -129,7 +131,9 @@ class Tracer(TorchFunctionMode):
 
 
 def _flat(values: Sequence[Any]) -> list[Any]:
-    return [each for value in values for each in (value if type(value) in (list, tuple) else [value])]
+    return [
+        each for value in values for each in (value if type(value) in (list, tuple) else [value])
+    ]
 
 
 def _is_residual(values: Sequence[Any], nodes: list[Node]) -> bool:

@@ -36,7 +36,9 @@ def intermediate_level(features: Tensor, state: State, *, ila_layer: LayerName =
     if not state.memory:
         example = state.baseline()
         with torch.no_grad():
-            clean, moved = (state.models[0].features(each, ila_layer) for each in (state.x, example))
+            clean, moved = (
+                state.models[0].features(each, ila_layer) for each in (state.x, example)
+            )
         state.memory.update(clean=clean, guide=moved - clean)
     return _dot(features - state.memory["clean"], state.memory["guide"])
 

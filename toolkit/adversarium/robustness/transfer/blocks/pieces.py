@@ -49,7 +49,10 @@ def block_shuffle_rotation(
         rotated(strip, float(state.uniform(low=-degrees, high=degrees)))
         for strip in shuffled(x - state.black, first)
     ]
-    return torch.cat([torch.cat(shuffled(each, second), second) for each in strips], first) + state.black
+    return (
+        torch.cat([torch.cat(shuffled(each, second), second) for each in strips], first)
+        + state.black
+    )
 
 
 def rotated(x: Tensor, degrees: float) -> Tensor:

@@ -76,7 +76,9 @@ def moments(
 
 def refreshed(surrogate: Surrogate, network: nn.Module, state: State) -> nn.Module:
     """`network`, with batch norm's statistics taken anew from a tenth of any training data."""
-    norms = [each for each in network.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
+    norms = [
+        each for each in network.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)
+    ]
     if state.team.training is None or not norms:
         return network
     x, logits = state.team.training[0], surrogate.learner(network.eval())

@@ -57,7 +57,9 @@ def linear(surrogate: Surrogate, state: State, *, layer: LayerName = 0.5) -> Sur
         ordinary, earlier = plain, ordinary
         assert join.branch.edge
         assert join.fork.edge
-        (found,) = torch.autograd.grad([join.branch.edge], [join.fork.edge], [slope], retain_graph=True)
+        (found,) = torch.autograd.grad(
+            [join.branch.edge], [join.fork.edge], [slope], retain_graph=True
+        )
         ordinary = earlier
         return found.flatten(1).norm(dim=1)  # type: ignore[no-any-return]
 
@@ -83,7 +85,11 @@ def ghost(
     """In each pass, scale every skip connection's channels at random; without any, use dropout."""
 
     def skip(value: Tensor, join: Join) -> Tensor:
-        shape = (*value.shape[:2], 1, 1) if value.ndim == 4 else (len(value), *[1] * (value.ndim - 2), value.shape[-1])
+        shape = (
+            (*value.shape[:2], 1, 1)
+            if value.ndim == 4
+            else (len(value), *[1] * (value.ndim - 2), value.shape[-1])
+        )
         return value * value.new_empty(shape).uniform_(1 - spread, 1 + spread)
 
     if surrogate.anatomy.joins:
@@ -102,7 +108,9 @@ def intrinsic(surrogate: Surrogate, state: State, *, beta: Positive = 20) -> Sur
     grids = surrogate.anatomy.joins
     stages = list(dict.fromkeys(grids))
     # A network that keeps one grid throughout, as a transformer does, is split by position.
-    places = np.array([stages.index(grid) for grid in grids] if len(stages) > 1 else range(len(grids)))
+    places = np.array(
+        [stages.index(grid) for grid in grids] if len(stages) > 1 else range(len(grids))
+    )
     decays = np.interp(places / max(places.max(), 1), np.linspace(0, 1, 4), _IAA_DECAYS).tolist()
     return surrogate.rewired(
         Rewiring(
