@@ -9,7 +9,7 @@ from transfer_imagenet import STEPS, load, with_art
 import adversarium as adv
 
 transfer = adv.robustness.transfer
-SIZE, TRAINING, EPS = 100, 2000, 8 / 255
+SIZE, TRAINING, EPS = 100, 1000, 8 / 255
 TARGETS = ("resnet", "cnn", "densenet", "vit", "dcti", "robust")
 BATCH_SIZES = (32, 64, 128, 500)
 

@@ -26,7 +26,15 @@ SMALL = [
         {"pace": 2, slot: block}
         for slot, blocks in {
             "input_transformation": (
-                "DI", "TI", "SI(4)", "admix(0.2, 4)", "admix(0.2, 2)|SI(2)", "SIA(3, 4)", "BSR(2, 4)", "look_ahead_NI"),
+                "DI",
+                "TI",
+                "SI(4)",
+                "admix(0.2, 4)",
+                "admix(0.2, 2)|SI(2)",
+                "SIA(3, 4)",
+                "BSR(2, 4)",
+                "look_ahead_NI",
+            ),
             "loss_function": ("max_logit", "ila_loss", "naa_loss(N=10)"),
             "grad_calculation": ("skip_gradient(0.5)", "PGN(N=2)"),
             "backpropagation": ("linear",),
@@ -67,5 +75,8 @@ def small(changes=SMALL):
     for change in changes:
         pipeline = MOMENTUM.replace(**change)
         x = transfer.craft(load("cifar10-resnet"), data, adv.Threat("inf", 8 / 255), pipeline)
-        rises = [log_odds_against(each, x, data.y) - log_odds_against(each, data.x, data.y) for each in targets]
+        rises = [
+            log_odds_against(each, x, data.y) - log_odds_against(each, data.x, data.y)
+            for each in targets
+        ]
         print(f"{np.mean(rises):5.2f}  {change}", flush=True)

@@ -69,7 +69,9 @@ def test_two_stages_and_save_dir_is_left_alone(names):
     Path("save/mine").touch()
     second = {"loss_function": "ila_loss(ila_layer='one')", "save_dir": "save", "n_iter": 3}
     ((name, result),) = run(names, {"as_baseline": True, "norm_step": 0.01}, second).items()
-    attack = "ila(steps=3, loss_function=\"ila_loss('one')\", baseline='i_fgsm(steps=2, step_size=0.01)')"
+    attack = transfer.Pipeline(
+        loss_function="ila_loss('one')", steps=3, baseline="i_fgsm(steps=2, step_size=0.01)"
+    )
     assert np.allclose(result.attempts, transfer.craft(MODEL, DATA, result.threat, attack))
     assert name == "vgg19_bn"
     assert Path("save/mine").exists()

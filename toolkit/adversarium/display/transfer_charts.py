@@ -124,7 +124,7 @@ def _grid(
     )
     axes = figure.add_subplot()
     axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for top, left, row in zip(down, across, table.itertuples(), strict=True):
+    for top, left, row in zip(down.tolist(), across.tolist(), table.itertuples(), strict=True):
         main, detail = cell(row)
         style: Any = {"ha": "center", "color": "white" if values[top, left] > 0.6 else "black"}
         axes.text(left, top - 0.05, main, va="bottom", fontsize=12, **style)

@@ -32,13 +32,13 @@ def transfer(
     dataset: str | None = None,
     surrogate_data: Any = None,
     seed: int = 0,
-    names: tuple[str, str, str] = ("models", "records", "surrogate_data"),
+    names: tuple[str, str] = ("models", "records"),
 ) -> Panel:
     """Choose a block for each slot, and see the attack from each model to each other one.
 
     It offers every block registered so far that needs no option. `dataset` says, for the config
     that is shown, of which data set the records are the first test records. `names` holds the
-    variables of `models`, `records` and `surrogate_data`, for the call that is shown.
+    variables of `models` and `records`, for the call that is shown.
     """
     listed = named(models, "models")
     studies = {
@@ -101,8 +101,8 @@ def transfer(
         call = f"attack = adv.robustness.transfer.Pipeline({write_options(changed)})"
         if not ran:
             return html, call
-        parts = [_some(models, ran, names[0]), *names[:2], "threat", "attack", f"seed={seed}"]
-        parts += [] if surrogate_data is None else [f"surrogate_data={names[2]}"]
+        parts = [_some(models, ran, names[0]), *names, "threat", "attack", f"seed={seed}"]
+        parts += [] if surrogate_data is None else ["surrogate_data=surrogate_data"]
         return html, (
             f"{call}\nthreat = adv.Threat({threat.norm!r}, eps={describe_eps(threat.eps or 0)})\n"
             f"table = adv.robustness.transfer.matrix({', '.join(parts)})\n"

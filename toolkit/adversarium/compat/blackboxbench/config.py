@@ -1,4 +1,4 @@
-"""Reading a query config, and translating its attack. Names are looked up in tables, never evaluated."""
+"""Checking and translating a query config. Names are looked up in tables, never evaluated."""
 
 from typing import Any
 

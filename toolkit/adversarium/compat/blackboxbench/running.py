@@ -31,7 +31,7 @@ def run(
     Args:
         path: The config file.
         names: What the file's model and data set names stand for: a zoo name, `file.py:function`
-            or `.keras` file; a data set's name or an `.npz` file, or a folder in the NIPS 2017 layout.
+            or `.keras` file; a data set's name, an `.npz` file or a NIPS 2017 folder.
         size: How many records to attack, in place of the file's `num_eval_examples`.
     """
     try:

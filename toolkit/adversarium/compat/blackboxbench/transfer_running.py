@@ -116,7 +116,7 @@ def _choose(
             break
     if len(stages) > 1:
         notes.append(
-            f"Of its {len(stages)} objects, number {number} ran: the first that lacks no checkpoint."
+            f"Of its {len(stages)} objects, number {number} ran: the first with its checkpoints."
         )
     return chosen
 
@@ -144,7 +144,7 @@ def _targets(data: Records, surrogate: Classifier, notes: list[str]) -> np.ndarr
         return data.attributes["target_class"].to_numpy()
     notes.append("The records have no target_class, so each one's target was the next class.")
     scene = Scene(surrogate, data)
-    return np.roll(scene.classes.labels, -1)[scene.y.numpy()]
+    return np.asarray(np.roll(scene.classes.labels, -1)[scene.y.numpy()])
 
 
 def _replay(name: str, study: Study, examples: Tensor) -> Attack:

@@ -21,7 +21,7 @@ Chains = dict[str, list[Block]]
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
-    """A transfer attack. Each slot holds a chain of blocks, such as "DI|TI"; the defaults are I-FGSM.
+    """A transfer attack: I-FGSM, unless a slot is given other blocks, such as "DI|TI".
 
     Args:
         step_size: In the units of eps. By default, `pace` times eps over the steps, or over 10

@@ -49,6 +49,11 @@ class State:
         return self.threat.bounds[0].nan_to_num(neginf=0)
 
     @property
+    def is_small(self) -> bool:
+        """Whether the defaults for images like CIFAR-10's apply, and not those for ImageNet."""
+        return self.x.ndim != 4 or min(self.x.shape[2:]) <= 64
+
+    @property
     def eps(self) -> float:
         assert self.threat.eps is not None
         return self.threat.eps

@@ -120,7 +120,7 @@ def check_alike(model: Classifier, other: Classifier) -> None:
             )
     if model.bounds is not None and other.bounds is not None:
         ranges = [(np.min(each[0]), np.max(each[1])) for each in (model.bounds, other.bounds)]
-        if not np.allclose(*ranges):
+        if not np.allclose(ranges[0], ranges[1]):
             shown = " and ".join(f"{low:g} to {high:g}" for low, high in ranges)
             raise InputError(
                 f"{both} take inputs from {shown}. Give both the same bounds, and put any "

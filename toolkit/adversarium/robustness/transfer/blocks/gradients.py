@@ -25,7 +25,7 @@ def penalise_gradient_norm(
     delta: Share = 0.5,
     N: PositiveInt = 20,  # noqa: N803 - as config files spell it
 ) -> Tensor:
-    """At random points nearby, blend the gradient with that one step downhill, to seek flat ground."""
+    """Seek flat ground: at random points nearby, blend the gradient with that a step downhill."""
     radius, total = zeta * state.per_value(state.eps), torch.zeros_like(x)
     for _ in range(N):
         point = x + state.uniform(*x.shape, low=-radius, high=radius)

@@ -43,7 +43,7 @@ def diverse_inputs(
         growth = out_size / (in_size or height)
         if not 1 <= growth <= _MOST_GROWTH:
             raise InputError(f"DI's out_size must be from 1 to {_MOST_GROWTH} times its in_size.")
-    growth = growth or (40 / 32 if _is_small(x) else 256 / 224)
+    growth = growth or (40 / 32 if state.is_small else 256 / 224)
     if state.uniform() >= probability:
         return x
     frame = round(height * growth), round(width * growth)
@@ -60,7 +60,7 @@ def translation_invariance(
     x: Tensor, state: State, *, kerlen: Annotated[int, Field(gt=0, le=255)] | None = None
 ) -> Tensor:
     """Blur the gradient, which stands for attacking many shifted copies."""
-    size, channels = kerlen or (3 if _is_small(x) else 5), x.shape[1]
+    size, channels = kerlen or (3 if state.is_small else 5), x.shape[1]
     bell = (-torch.linspace(-3, 3, size).square() / 2).exp().to(x)
     kernel = (bell.outer(bell) / bell.sum() ** 2).expand(channels, 1, size, size)
     margins = ((size - 1) // 2, size // 2) * 2
@@ -78,7 +78,7 @@ def scale_invariance(
     x: Tensor, state: State, *, n_copies: PositiveInt = 5, scale: Positive | None = None
 ) -> Tensor:
     """Copies that are each darker than the last."""
-    factor = scale or (1.5 if _is_small(x) else 2)
+    factor = scale or (1.5 if state.is_small else 2)
     return state.black + (x - state.black) / factor**state.copy
 
 
@@ -146,8 +146,3 @@ def add_reverse_perturbation(
             )
         memory.update(step=state.step, centre=centre, change=worst.detach() - centre)
     return x + memory["change"]  # type: ignore[no-any-return]
-
-
-def _is_small(x: Tensor) -> bool:
-    """Whether the settings published for CIFAR-10 apply, and not those for ImageNet."""
-    return x.ndim != 4 or min(x.shape[2:]) <= 64

@@ -45,11 +45,12 @@ def stochastic_weight_collecting(
     *,
     mini_batch: PositiveInt = 512,
     epochs: PositiveInt = 10,
-    lr: Positive = 0.05,
+    lr: Positive | None = None,
     wd: NonNegative = 1e-4,
     momentum: Share = 0.9,
 ) -> list[Surrogate]:
     """Train on at a high, constant rate, and keep four copies an epoch."""
+    lr = lr or _rate(state, small=0.005)
     trained = snapshots(surrogate, state, Schedule(mini_batch, epochs, lr, wd, momentum), 4)
     return [surrogate.with_network(copy.deepcopy(network)) for network in trained]
 
@@ -61,13 +62,14 @@ def stochastic_weight_averaging(
     *,
     mini_batch: PositiveInt = 512,
     epochs: PositiveInt = 10,
-    lr: Positive = 0.05,
+    lr: Positive | None = None,
     wd: NonNegative = 1e-4,
     momentum: Share = 0.9,
     lam: NonNegative = 1,
     gamma: Positive = 0.1,
 ) -> Surrogate:
     """Train on towards flat ground, and take the mean of the weights on the way."""
+    lr = lr or _rate(state, small=0.001)
     mean, _ = moments(surrogate, state, Schedule(mini_batch, epochs, lr, wd, momentum, lam, gamma))
     network = _drawn(surrogate, mean, [0.0] * len(mean))
     return surrogate.with_network(refreshed(surrogate, network, state))
@@ -83,13 +85,14 @@ def sample_from_swag(
     n_models: PositiveInt = 50,
     mini_batch: PositiveInt = 512,
     epochs: PositiveInt = 10,
-    lr: Positive = 0.05,
+    lr: Positive | None = None,
     wd: NonNegative = 1e-4,
     momentum: Share = 0.9,
     lam: NonNegative = 1,
     gamma: Positive = 0.1,
 ) -> list[Surrogate]:
     """Train on likewise, and draw models from a Gaussian fitted to the weights on the way."""
+    lr = lr or _rate(state, small=0.001)
     schedule = Schedule(mini_batch, epochs, lr, wd, momentum, lam, gamma)
     mean, variance = moments(surrogate, state, schedule)
     spread = [scale * (each + beta).sqrt() for each in variance]
@@ -108,6 +111,11 @@ def from_checkpoint(surrogate: Surrogate, state: State, *, path: str) -> list[Su
             "folder of them."
         )
     return [surrogate.with_network(_loaded(surrogate, file)) for file in files]
+
+
+def _rate(state: State, *, small: float) -> float:
+    """The rate published for ImageNet wrecks small networks that train on few records."""
+    return small if state.is_small else 0.05
 
 
 def _drawn(surrogate: Surrogate, mean: list[Any], spread: list[Any]) -> nn.Module:
