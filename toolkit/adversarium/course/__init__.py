@@ -6,6 +6,7 @@ from adversarium.course import (  # noqa: F401
     membership_exercises,
     report_exercises,
     robustness_exercises,
+    transfer_exercises,
 )
 from adversarium.course.checking import check
 from adversarium.course.copying import copy_course, notebooks_folder

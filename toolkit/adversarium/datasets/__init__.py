@@ -2,5 +2,6 @@
 
 from adversarium.datasets.catalogue import load, names
 from adversarium.datasets.files import read, read_predictions
+from adversarium.datasets.nips2017 import read_nips2017
 
-__all__ = ["load", "names", "read", "read_predictions"]
+__all__ = ["load", "names", "read", "read_nips2017", "read_predictions"]
