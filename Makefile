@@ -2,6 +2,8 @@
 REPOSITORY :=
 PYTHON ?= python3
 BIN := .venv/bin
+# Each test process takes one core; more threads would only wait for each other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: report lab test bench docs images site stamp colab binder
@@ -17,7 +19,7 @@ test: .venv/.dev .venv/.colab-widgets
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest $(ARGS)
+	$(ONE_THREAD) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 	PYTHONPATH=$(CURDIR)/.venv/colab-widgets $(BIN)/python -m pytest tests/display/test_widgets.py
 
 bench: .venv/.dev

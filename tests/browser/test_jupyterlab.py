@@ -28,6 +28,14 @@ WIDGETS = {
     "attack": "adv.widgets.attack(model, records)",
     "progress": "adv.widgets.progress(model, records[:20])",
     "race": "adv.widgets.race(model, records[:2], adv.Threat('inf'))",
+    "transfer": (
+        "pair = [adv.zoo.load('fashion-resnet'), model]\n"
+        "adv.widgets.transfer(pair, records[:4], adv.Threat('inf', 0.1))"
+    ),
+    "leaderboard": (
+        "rules, entries = adv.challenge.Rules(size=3, queries=20), ['plain', 'noise']\n"
+        "adv.widgets.leaderboard(adv.challenge.tournament([], 't.sqlite', rules, baselines=entries))"
+    ),
 }
 SCREENSHOTS = os.environ.get("SCREENSHOTS")
 PANELS = ".jp-OutputArea-output.widget-vbox, .jp-OutputArea-output > .widget-vbox"

@@ -57,6 +57,10 @@ def test_attack_offers_a_users_own_attack(cnn, others, norm):
     drive(panel, {"adv": adv, "model": cnn, "records": others})
     panel.controls["attack"].value, panel.controls["eps"].index = "pgd", 10
     assert "Fooled: " in panel.view.value
+    panel.controls["attack"].value = "darken"
+    adv.register.attack("darken")(lambda model, x, y, threat: 1 / 0)
+    panel.redraw()
+    assert "ZeroDivisionError" in panel.view.value
 
 
 def test_race_and_progress(cnn, others):

@@ -3,14 +3,16 @@
 Only core ipywidgets are used, in ways that versions 7.7 (Colab) and 8 have in common.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from html import escape
 from typing import Any
 
 import ipywidgets
 
+from adversarium.core.blocks import BLOCKS
 from adversarium.core.errors import InputError, describe
 from adversarium.core.progress import watched
+from adversarium.core.registry import ROBUSTNESS
 from adversarium.display import markup
 
 ERROR_MARK = "data-adversarium-error"
@@ -36,7 +38,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self.controls, self.view, self._draw = controls, ipywidgets.HTML(), draw
         self.call = ""
         self.error: Exception | None = None
-        self._drawn: dict[str, tuple[str, str]] = {}
+        self._drawn: dict[Hashable, tuple[str, str]] = {}
         self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "140px"})
         self._status = ipywidgets.HTML()
         self.button = ipywidgets.Button(description="Run", button_style="primary") if slow else None
@@ -53,12 +55,11 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self.redraw()
 
     def redraw(self, _event: object = None) -> None:
-        values = self._values()
         try:
-            if (key := repr(values)) not in self._drawn:
+            if (key := self._key()) not in self._drawn:
                 self._report("drawing", 0)
                 with watched(self._report):
-                    self._drawn[key] = self._draw(**values)
+                    self._drawn[key] = self._draw(**self._values())
             html, self.call = self._drawn[key]
             self.view.value, self.error = html + markup.code(self.call), None
         except Exception as error:  # raised in a callback, it would reach nobody
@@ -71,10 +72,15 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
             del self._drawn[next(iter(self._drawn))]
 
     def _changed(self, _change: object) -> None:
-        if self.button is None or repr(self._values()) in self._drawn:
+        if self.button is None or self._key() in self._drawn:
             self.redraw()
         else:
             self._say("Press Run: the view below is for earlier settings.")
+
+    def _key(self) -> Hashable:
+        """The settings, and what is registered, since a learner may have rewritten an attack."""
+        entries = (*ROBUSTNESS.entries.values(), *BLOCKS.entries.values())
+        return repr(self._values()), *(each.function for each in entries)
 
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
