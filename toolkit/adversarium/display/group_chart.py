@@ -19,7 +19,10 @@ def side_by_side(groups: pd.DataFrame) -> Plot:
     right_rate = [(1 + groups[f"advantage{end}"]) / 2 for end in ("", "_low", "_high")]
     _draw(left, right_rate, groups["exposed"], "Leakage")
     left.axvline(0.5, color=GREY, linewidth=1)
-    left.set(xlabel="Attacker is right\n(a coin gets 50%)", xlim=(0.38, 1.02))
+    left.set(
+        xlabel="Attacker is right\n(a coin gets 50%)",
+        xlim=(min(0.38, right_rate[0].min() - 0.03), 1.02),
+    )
     left.set_xticks([0.5, 0.75, 1])
     titles = ["all records" if title == "all" else shorten(title, 32) for title in groups["title"]]
     left.set_yticks(places, titles)

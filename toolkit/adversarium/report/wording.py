@@ -110,7 +110,7 @@ def _groups(rows: pd.DataFrame, attacked: bool) -> str:
     sentences = [
         f"{lead} {what}.",
         *(
-            f"{kind}{', worst first' * (len(group) > 1)}: {listing(list(group['title']))}."
+            f"{kind}{', worst estimate first' * (len(group) > 1)}: {listing(list(group['title']))}."
             for kind, group in kinds.items()
             if len(group)
         ),

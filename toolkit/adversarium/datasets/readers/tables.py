@@ -124,7 +124,7 @@ def read_table(path: Path, label: str) -> Table:
         if (name := names.get(place)) is None:
             if column.notna().any():
                 raise InputError(
-                    f"{path}: row {column.first_valid_index()} has a cell in column {place + 1}, "
+                    f"{path}: row {column.dropna().index[0]} has a cell in column {place + 1}, "
                     "which has no name. Name it, or put quotes around cells that hold the "
                     "separator, such as decimal commas."
                 )

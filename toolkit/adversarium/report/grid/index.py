@@ -15,7 +15,8 @@ Row = dict[str, Any]
 DONE, PASSED, GATE_FAILED, ERROR = "done", "passed", "gate failed", "error"
 WAITING: Row = {"status": "not finished"}
 _NUMBERS = [measure + end for measure in MEASURES for end in ENDS]
-_COLUMNS = ["model", "threat", "attacks", "status", "verdict", *_NUMBERS, "message", "folder"]
+_COLUMNS = ["model", "threat", "attacks", "status", "verdict", "n_references", *_NUMBERS]
+_COLUMNS += ["message", "folder"]
 _SHOWN = ("accuracy", "robust_accuracy", "advantage", "tpr_at_1pct")
 
 
@@ -26,6 +27,7 @@ def finished_row(folder: Path) -> Row:
     return {
         "status": GATE_FAILED if failed else PASSED if report.gates else DONE,
         "verdict": report.membership.verdict,
+        "n_references": report.membership.n_references,
         **report.table().iloc[0][_NUMBERS],
         "message": " ".join(failed + warned),
         "folder": folder.name,
@@ -43,14 +45,17 @@ def write_index(cells: list[Cell], rows: list[Row], out: Path) -> pd.DataFrame:
         dict(zip(_COLUMNS, cell.names, strict=False)) | empty | row
         for cell, row in zip(cells, rows, strict=True)
     ]
-    table = pd.DataFrame(named, columns=_COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
+    table = pd.DataFrame(named, columns=_COLUMNS).astype(
+        {"n_references": "Int64"} | dict.fromkeys(_NUMBERS, float)
+    )
     counts = ", ".join(f"{word}: {n}" for word, n in table["status"].value_counts().items())
     header = ["Model", "Threat", "Attacks", "Status", "Leakage", *map(MEASURES.__getitem__, _SHOWN)]
     body = (
         markup.heading("Audit reports", 1)
         + markup.paragraphs(
             f"Each model's name leads to its report ({counts}). Small type gives 95% intervals. "
-            "Leakage advantage is 0 for guessing and 1 for a perfect attack."
+            "Leakage advantage is 0 for guessing and 1 for a perfect attack. Attacks with "
+            "reference models find more, so compare leakage only where their numbers match."
         )
         + markup.table(header, map(_cells, table.to_dict("records")))
     )
@@ -66,6 +71,8 @@ def _cells(row: Any) -> list[object]:
         row["threat"],
         row["attacks"],
         f"{row['status']}\n{row['message']}",
-        row["verdict"],
+        f"{row['verdict']}\n{row['n_references'] or 'no'} reference models"
+        if row["folder"]
+        else "",
         *(with_interval(measure, row) if row["folder"] else "" for measure in _SHOWN),
     ]
