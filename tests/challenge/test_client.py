@@ -117,3 +117,23 @@ def test_the_command_serves_until_it_is_shut_down(cnn, others, monkeypatch):
     ran = CliRunner().invoke(app, words)
     assert ran.exit_code == 0, ran.exception
     assert ran.output.split()[-4:] == ["red", "x", "4", "0"]
+
+
+@pytest.mark.parametrize(("name", "options"), [("build", ""), ("scores", "--bounds 0,255")])
+def test_the_command_serves_a_script(name, options, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import types\n"
+        "def scores(x): return x[:, 0, :, 0]\n"
+        "def build(): return types.SimpleNamespace(\n"
+        "    channel_axis=lambda: 3, predictions=lambda image: image[0, :, 0])\n"
+    )
+    answers = []
+
+    def visit(server):
+        with server:
+            answers.append(Connection(server.url).label(np.eye(5, k=3, dtype="u1")[..., None]))
+
+    monkeypatch.setattr(ModelServer, "wait", visit)
+    words = ["challenge", "serve", f"{tmp_path}/mine.py:{name}", "--port", "0", "--shape", "5,5,1"]
+    ran = CliRunner().invoke(app, words + options.split())
+    assert (ran.exit_code, answers) == (0, [3]), ran.exception

@@ -17,7 +17,7 @@ import adversarium as adv
 from adversarium.challenge import standings, tournament
 from adversarium.cli import app
 
-FORMULA, TAG = '=HYPERLINK("x"), é', "<img src=x onerror=alert(1)> $\\b$"
+FORMULA, TAG = '=HYPERLINK("x"), é🦊龍', "<img src=x onerror=alert(1)> $\\b$"
 
 
 def logging_to(path, word):

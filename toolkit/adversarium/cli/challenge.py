@@ -1,6 +1,7 @@
 """`adversarium challenge`."""
 
 import dataclasses
+import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +10,13 @@ import typer
 from adversarium import challenge
 from adversarium.challenge import Checklist, Rules, Standings
 from adversarium.challenge.checks import REHEARSAL
-from adversarium.challenge.net.served import as_served
+from adversarium.challenge.net.served import as_served, speaks_foolbox
 from adversarium.challenge.net.server import LOOPBACK, ORIGINAL_PORT
 from adversarium.challenge.playing import stored_rules
 from adversarium.core.classifier import Classifier
-from adversarium.core.errors import InputError
+from adversarium.core.errors import InputError, describe
 from adversarium.core.files import write_files
+from adversarium.core.scripts import name_in_file
 from adversarium.core.space import read_pair
 from adversarium.display.leaderboard_views import page
 from adversarium.zoo.files import open_model
@@ -157,15 +159,25 @@ def _with_options(rules: Rules, context: typer.Context) -> Rules:
     return dataclasses.replace(rules, **changes)
 
 
-def _open(spec: str, bounds: str | None) -> Classifier:
-    model = open_model(spec)
-    if bounds is None:
-        if model.bounds is None:
-            raise InputError(f"{spec} does not say its bounds. Give them, as in --bounds 0,1.")
+def _open(spec: str, bounds: str | None) -> Any:
+    script, _, name = spec.rpartition(":")
+    if script.endswith(".py"):  # it may give a Foolbox 1 model, which is no Classifier
+        model = name_in_file(script, name, "model")
+        try:
+            builds = inspect.isfunction(model) and not inspect.signature(model).parameters
+            model = model() if builds else model
+        except Exception as error:
+            raise InputError(f"{spec} raised {describe(error)}. Fix the script.") from error
+    else:
+        model = open_model(spec)
+    if speaks_foolbox(model):
         return model
-    model._space = dataclasses.replace(
-        model._space, bounds=read_pair("bounds", _numbers("bounds", bounds))
-    )
+    model = model if isinstance(model, Classifier) else Classifier(model, name=name)
+    if bounds is not None:
+        pair = read_pair("bounds", _numbers("bounds", bounds))
+        model._space = dataclasses.replace(model._space, bounds=pair)
+    if model.bounds is None:
+        raise InputError(f"{spec} does not say its bounds. Give them, as in --bounds 0,1.")
     return model
 
 

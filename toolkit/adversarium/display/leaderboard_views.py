@@ -1,5 +1,7 @@
 """The leaderboard as figures and HTML."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -23,7 +25,7 @@ def leaderboard(standings: Standings, track: str = UNTARGETED) -> Plot:
     colours = [GREY if name.startswith("baseline: ") else BLUE for name in rows["name"]]
     axes.hlines(places, rows["score_low"], rows["score_high"].clip(upper=edge), colors=colours)
     axes.scatter(rows["score"], places, c=colours, clip_on=False)
-    axes.set_yticks(places, [shorten(name) for name in rows["name"]])
+    axes.set_yticks(places, [shorten(f"{row.rank}. {row.name}") for row in rows.itertuples()])
     axes.set(xlim=(0, edge), ylim=(max(len(rows), 1) - 0.5, -0.5))
     better = "higher" if track == MODEL else "lower"
     axes.set_xlabel(f"Median L2 distance with its 95% interval; {better} is better")
@@ -61,7 +63,9 @@ def track_view(standings: Standings, track: str, rank: int = 0) -> str:
     ]
     name = rows["name"][rank]
     html = markup.table(["Rank", "Entry", "Median L2 (95% interval)", "Note"], cells)
-    html += markup.figure(leaderboard(standings, track), "The table's scores and intervals.")
+    with warnings.catch_warnings():  # the font lacks emoji and many scripts; the table has them
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        html += markup.figure(leaderboard(standings, track), "The table's scores and intervals.")
     examples = standings.winning(track, name).head(_SHOWN)
     whose = f"{'against' if track == MODEL else 'of'} “{name}”"
     if examples.empty:

@@ -4,7 +4,7 @@ import ipywidgets
 
 from adversarium.challenge import Standings
 from adversarium.display.leaderboard_views import TITLES, track_view
-from adversarium.display.panel import Panel, plain_words
+from adversarium.display.panel import Panel
 from adversarium.display.style import require
 
 
@@ -15,7 +15,7 @@ def leaderboard(standings: Standings, *, name: str = "standings") -> Panel:
     """
     table = require(standings, Standings).table
     options = [
-        (f"{TITLES[track]}: {plain_words(entry)}", row)
+        (f"{TITLES[track]}: {entry}", row)
         for row, (track, entry) in enumerate(zip(table["track"], table["name"], strict=True))
     ]
 

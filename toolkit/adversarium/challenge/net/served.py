@@ -30,9 +30,13 @@ def as_served(model: Any, shape: Sequence[int] | None = None) -> Served:
         return model
     if shape is not None:
         shape = tuple(whole_number("shape", side, minimum=1) for side in shape)
-    if hasattr(model, "predictions") and hasattr(model, "channel_axis"):
+    if speaks_foolbox(model):
         return _from_foolbox(model, shape or ORIGINAL_SHAPE)
     return _from_classifier(model if isinstance(model, Classifier) else Classifier(model), shape)
+
+
+def speaks_foolbox(model: Any) -> bool:
+    return hasattr(model, "predictions") and hasattr(model, "channel_axis")
 
 
 def _from_classifier(original: Classifier, shape: tuple[int, ...] | None) -> Served:
