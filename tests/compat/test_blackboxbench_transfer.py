@@ -127,6 +127,7 @@ def test_translations(changes, expected, names):
         ({"source_model_path": ["NIPS2017/pretrained/alexnet"]}, "--map alexnet="),
         ({"target_model_path": ["NIPS2017/pretrained/alexnet"]}, "none of its targets"),
         ({"target_model_path": ["fashion-cnn"]}, "can't take these records"),
+        ({"loss_function": "ila_loss", "baseline": "m.py:build"}, "Can't read 'm.py:build'"),
         ({"dataset": "mine"}, "--map mine="),
         ({"adversarium_version": 2}, "adversarium_version"),
     ],

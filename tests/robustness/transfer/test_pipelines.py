@@ -79,6 +79,8 @@ def test_bad_registrations(arguments, message):
         ({"input_transformation": "__import__('os').getcwd()"}, "Can't read"),
         ({"input_transformation": "SI(0)"}, "greater than 0"),
         ({"input_transformation": "DI(32, 16)"}, "from 1 to 4 times"),
+        ({"input_transformation": "SI(1000)|admix(0.2, 1000)"}, "over 10,000 copies"),
+        ({"baseline": "pgd"}, "Unknown transfer attack 'pgd'"),
         ({"loss_function": ""}, "exactly one"),
         ({"loss_function": "fia_loss('tow')"}, "Did you mean 'two'.*head, one, one.a"),
         ({"loss_function": "fia_loss(1.5)"}, "from 0.0 to 1.0"),

@@ -1,5 +1,6 @@
 """A transfer attack's settings: a chain of blocks for each slot, and the loop's own numbers."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from inspect import signature
 from typing import Annotated, Any, Literal
@@ -17,6 +18,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Chains = dict[str, list[Block]]
+_MOST_COPIES = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,10 @@ class Pipeline:
     def __post_init__(self) -> None:
         checked = checked_options("Pipeline", signature(Pipeline).parameters, vars(self))
         vars(self).update(checked)
-        if len(self.chains()["loss_function"]) != 1:
+        chains = self.chains()
+        if math.prod(block.n_copies for block in chains["input_transformation"]) > _MOST_COPIES:
+            raise InputError(f"input_transformation asks for over {_MOST_COPIES:,} copies a step. Use fewer.")
+        if len(chains["loss_function"]) != 1:
             raise InputError(f"loss_function is {self.loss_function!r}. Give exactly one block.")
 
     @property

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from adversarium.core.blocks import Block
-from adversarium.core.errors import InputError
+from adversarium.core.errors import InputError, unknown
 from adversarium.core.frameworks import seeded
 from adversarium.core.registry import ROBUSTNESS
+from adversarium.core.specs import parse_spec
 from adversarium.core.threat import BoundThreat
 from adversarium.robustness.transfer.loop import climb, differentiate
 from adversarium.robustness.transfer.pipeline import Chains, Pipeline, fitted
@@ -30,10 +31,13 @@ def preset(attack: str | Pipeline) -> Pipeline:
     """The pipeline behind a spec such as "mi_fgsm(steps=20)"."""
     if isinstance(attack, Pipeline):
         return attack
+    # By name first: a spec may come from a config file, and resolving "file.py:name" would run it.
+    name = parse_spec(attack)[0] if isinstance(attack, str) else attack
+    built = [key for key, each in ROBUSTNESS.entries.items() if hasattr(each.function, "pipeline")]
+    if name not in built:
+        raise unknown("transfer attack", name, built)
     (found,) = ROBUSTNESS.resolve([attack])
-    if not hasattr(found.function, "pipeline"):
-        raise InputError(f"{found.name!r} is not built from blocks. Give one such as 'mi_fgsm'.")
-    pipeline: Pipeline = found.function.pipeline(**found.options)
+    pipeline: Pipeline = vars(found.function)["pipeline"](**found.options)
     return pipeline
 
 

@@ -79,7 +79,7 @@ def scale_invariance(
 ) -> Tensor:
     """Copies that are each darker than the last."""
     factor = scale or (1.5 if state.is_small else 2)
-    return state.black + (x - state.black) / factor**state.copy
+    return state.black + (x - state.black) * factor**-state.copy
 
 
 @register.block(SLOT, "admix", copies="n_samples")
