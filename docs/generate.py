@@ -83,7 +83,9 @@ def members(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """A public name and, for a class, its methods and properties."""
     if isinstance(value, property) or not callable(value):
         yield f"`{name}`", first_line(value) if isinstance(value, property) else ""
-    elif inspect.isclass(value) and "__init__" not in vars(value) or "Result" in name.split(".")[-1]:
+    elif (inspect.isclass(value) and "__init__" not in vars(value)) or "Result" in name.split(".")[
+        -1
+    ]:
         yield f"`{name}`", first_line(value)
     else:
         yield call(name, inspect.signature(value).parameters.values()), first_line(value)

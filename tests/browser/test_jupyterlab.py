@@ -34,7 +34,8 @@ WIDGETS = {
     ),
     "leaderboard": (
         "rules, entries = adv.challenge.Rules(size=3, queries=20), ['plain', 'noise']\n"
-        "adv.widgets.leaderboard(adv.challenge.tournament([], 't.sqlite', rules, baselines=entries))"
+        "standings = adv.challenge.tournament([], 't.sqlite', rules, baselines=entries)\n"
+        "adv.widgets.leaderboard(standings)"
     ),
 }
 SCREENSHOTS = os.environ.get("SCREENSHOTS")

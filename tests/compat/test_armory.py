@@ -143,7 +143,7 @@ def test_a_published_file_runs_unchanged(name, command, request):
     ("name", "cause"),
     [
         ("invalid_dataset_framework", "dataset.framework is 'chainer'"),
-        ("invalid_module", "attack.module is 'art::attacks'"),
+        ("invalid_module", "attack.module: 'art::attacks' is no module"),
         ("missing_scenario", "scenario is missing"),
     ],
 )
@@ -367,5 +367,5 @@ def test_the_command_validates_and_refuses(command):
     assert "can't go with check" in command("s.json", "--check", "--num-eval-batches", 1)[1]
     assert "Did you mean 'fashion-small'" in command("s.json", "--map", "fashion=mnist")[1]
     Path("s.json").write_text(json.dumps(scenario())[:-9])
-    assert "s.json: can't read it as JSON" in command("s.json")[1]
+    assert "s.json is no JSON" in command("s.json")[1]
     assert not Path("results").exists()

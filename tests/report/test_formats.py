@@ -219,10 +219,9 @@ def test_a_hub_model_on_images_of_mixed_sizes(run, others):
 
 
 def test_a_served_model(run, monkeypatch, cnn, members, others):
-    challenge = pytest.importorskip("adversarium.challenge")
     for name, records in (("a", members[:40]), ("b", others[:20])):
         np.savez(name, x=records.x, y=records.y)
-    with challenge.model_server(cnn, teams=["ours"]) as server:
+    with adv.challenge.model_server(cnn, teams=["ours"]) as server:
         monkeypatch.setenv("MODEL_TOKEN", server.tokens["ours"])
         report = run(model=server.url, eps="32/255")
     assert (report.access, report.fooled.attacks) == ("labels", ["rays"])

@@ -16,7 +16,7 @@ import adversarium as adv
 from adversarium.cli import app, reports
 from adversarium.report import publishing
 from adversarium.report.grid import read_grid
-from adversarium.report.sections import report_files
+from adversarium.report.page import report_files
 
 GRID = """
 parameters: {members: a.npz, non_members: b.npz, effort: quick, queries: 20, size: 30}

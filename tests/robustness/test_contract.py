@@ -40,7 +40,7 @@ def shortened(attack, surrogate):
         save_file(surrogate.state_dict(), "dra.safetensors")
         return "dra(checkpoint='dra.safetensors', steps=2)"
     pipeline, few = adv.robustness.transfer.preset(attack), {}
-    for slot, chain in pipeline.chains().items():
+    for slot, chain in pipeline._chains().items():
         few[slot] = "|".join(
             write_spec(
                 block.name, block.options | {k: FEW[k] for k in FEW.keys() & block.parameters}

@@ -123,7 +123,7 @@ def step(model, x, y, threat):
 
 
 @pytest.mark.parametrize(
-    "attack", ["pgd", "square", "cgba", "each_class", "art.FastGradientMethod"]
+    "attack", ["pgd", "square", "cgba", "each_class", "mi_fgsm", "art.FastGradientMethod"]
 )
 def test_sound_attacks_keep_the_contract(attack):
     findings = check_attack(attack)

@@ -1,6 +1,7 @@
 """Figures. Each is a matplotlib `Figure` that shows itself in a notebook; `savefig` stores it."""
 
 from adversarium.display.accuracy_chart import accuracy
+from adversarium.display.leaderboard_views import leaderboard
 from adversarium.display.membership_charts import roc, scores, tradeoff
 from adversarium.display.pictures import example, examples, exposed, images
 from adversarium.display.query_chart import queries
@@ -16,6 +17,7 @@ __all__ = [
     "examples",
     "exposed",
     "images",
+    "leaderboard",
     "queries",
     "roc",
     "saliency",

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,15 @@ from adversarium.core.statistics import describe_rate
 REHEARSAL = Rules(size=10)
 _LEAST_ACCURACY = 0.5
 _PAIRS = 16
-Finding = tuple[str, bool, str]
+
+
+class Finding(NamedTuple):
+    name: str
+    passed: bool
+    text: str
+
+
+Row = tuple[str, bool, str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,10 +59,10 @@ def check_model(folder: str | os.PathLike[str], rules: Rules = REHEARSAL) -> Che
         except EntryError as error:
             name = {"rules": "shape", "crash": "runs"}.get(error.kind, error.kind)
             findings.append((name, False, f"the model {error}"))
-    return Checklist(findings)
+    return Checklist([Finding(*row) for row in findings])
 
 
-def _model_findings(venue: Venue, entry: Entry) -> Iterator[Finding]:
+def _model_findings(venue: Venue, entry: Entry) -> Iterator[Row]:
     (x, y), limit = venue.images.public, venue.rules.model_seconds
     with defending(venue, entry) as model:
         model.check_shape()
@@ -117,10 +126,10 @@ def check_attack(
         match = judging.play(venue, opponent, entry)
     if match.failed == "model":
         raise InputError(f"The attack can't be checked, since the model {match.reason}.")
-    return Checklist(list(_attack_findings(match, rules)), match.output)
+    return Checklist([Finding(*row) for row in _attack_findings(match, rules)], match.output)
 
 
-def _attack_findings(match: judging.Match, rules: Rules) -> Iterator[Finding]:
+def _attack_findings(match: judging.Match, rules: Rules) -> Iterator[Row]:
     if match.failed:
         yield {"crash": "runs"}.get(match.kind, match.kind), False, f"the attack {match.reason}"
         return

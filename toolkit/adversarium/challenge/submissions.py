@@ -11,6 +11,7 @@ from pathlib import Path
 from adversarium.challenge.rules import MODEL, TARGETED, TRACKS, UNTARGETED
 from adversarium.core.errors import InputError, describe, unknown
 from adversarium.core.files import write_files
+from adversarium.core.reading import read_json
 
 MANIFEST = "crowdai.json"
 CHALLENGE_IDS = {
@@ -123,10 +124,7 @@ def _manifest(folder: Path) -> tuple[str, str]:
         raise InputError(
             f"There is no {path}. Write one with `adversarium challenge template TRACK {folder}`."
         )
-    try:
-        facts = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Can't read {path} ({describe(error)}). Correct its JSON.") from None
+    facts = read_json(path)
     found = facts.get("challenge_id") if isinstance(facts, dict) else None
     tracks = [track for track, challenge in CHALLENGE_IDS.items() if challenge == found]
     if not tracks:

@@ -1,7 +1,6 @@
 """`adversarium challenge`."""
 
 import dataclasses
-import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,12 +13,12 @@ from adversarium.challenge.net.served import as_served, speaks_foolbox
 from adversarium.challenge.net.server import LOOPBACK, ORIGINAL_PORT
 from adversarium.challenge.playing import stored_rules
 from adversarium.core.classifier import Classifier
-from adversarium.core.errors import InputError, describe
-from adversarium.core.files import write_files
-from adversarium.core.scripts import name_in_file
-from adversarium.core.space import read_pair
+from adversarium.core.errors import InputError
+from adversarium.core.files import csv_bytes, write_files
+from adversarium.core.subject import adjusted
 from adversarium.display.leaderboard_views import page
 from adversarium.zoo.files import open_model
+from adversarium.zoo.scripts import model_in_script
 
 app = typer.Typer(help="Models against attacks: serve, check and rank them.", no_args_is_help=True)
 RESULTS = "tournament.sqlite"
@@ -143,7 +142,7 @@ def leaderboard(out: Out = Path("results")) -> None:
 
 def _publish(standings: Standings, out: Path) -> None:
     html, table = out / "leaderboard.html", out / "leaderboard.csv"
-    write_files({html: page(standings).encode(), table: standings._csv()})
+    write_files({html: page(standings).encode(), table: csv_bytes(standings.table)})
     typer.echo(f"{standings}\n\nWrote {html} and {table}.")
 
 
@@ -162,20 +161,14 @@ def _with_options(rules: Rules, context: typer.Context) -> Rules:
 def _open(spec: str, bounds: str | None) -> Any:
     script, _, name = spec.rpartition(":")
     if script.endswith(".py"):  # it may give a Foolbox 1 model, which is no Classifier
-        model = name_in_file(script, name, "model")
-        try:
-            builds = inspect.isfunction(model) and not inspect.signature(model).parameters
-            model = model() if builds else model
-        except Exception as error:
-            raise InputError(f"{spec} raised {describe(error)}. Fix the script.") from error
+        model = model_in_script(Path(script), name)
     else:
         model = open_model(spec)
     if speaks_foolbox(model):
         return model
     model = model if isinstance(model, Classifier) else Classifier(model, name=name)
     if bounds is not None:
-        pair = read_pair("bounds", _numbers("bounds", bounds))
-        model._space = dataclasses.replace(model._space, bounds=pair)
+        return adjusted(model, bounds=_numbers("bounds", bounds))
     if model.bounds is None:
         raise InputError(f"{spec} does not say its bounds. Give them, as in --bounds 0,1.")
     return model

@@ -64,9 +64,11 @@ def run(
     if not is_scenario(file):
         others = {"validate_config": validate_config, "output_filename": output_filename}
         _refuse(file, "no Armory scenario", seed=seed, **flags, **others)
-        result = blackboxbench.run(file, names, size=size)
-        result.save(path := output_dir / f"{file.stem}.result.json")
-        typer.echo(f"{result.summary()}\n\nWrote {path}.")
+        found = blackboxbench.run(file, names, size=size)
+        for target, result in (found if isinstance(found, dict) else {"": found}).items():
+            name = ".".join(filter(None, (file.stem, target, "result.json")))
+            result.save(path := output_dir / name)
+            typer.echo(f"{result.summary()}\n\nWrote {path}.\n")
         return
     _refuse(file, "an Armory scenario", size=size)
     if validate_config:

@@ -5,6 +5,7 @@ import importlib
 import os
 import random
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,8 @@ def import_tensorflow() -> Any:
         with contextlib.suppress(ImportError):
             importlib.import_module("triton")
     try:
-        tf = importlib.import_module("tensorflow")
+        with _native_stderr_off():
+            tf = importlib.import_module("tensorflow")
     except ImportError as error:
         raise InputError(
             f"TensorFlow is not installed ({describe(error)}). "
@@ -51,6 +53,22 @@ def import_tensorflow() -> Any:
         with contextlib.suppress(RuntimeError):  # too late once TensorFlow has used the card
             tf.config.experimental.set_memory_growth(gpu, True)
     return tf
+
+
+@contextlib.contextmanager
+def _native_stderr_off() -> Iterator[None]:
+    """On import, TensorFlow logs from C++ whatever its level, and notebooks show that in red."""
+    if "tensorflow" in sys.modules:
+        yield
+        return
+    with tempfile.TemporaryFile() as sink:
+        own = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(own, 2)
+            os.close(own)
 
 
 def import_keras() -> Any:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from adversarium.core.errors import InputError, describe, unknown
 from adversarium.core.files import plain, write_files
+from adversarium.core.reading import check_format, read_json
 from adversarium.core.slicing import Slicing, family
 from adversarium.core.threat import Threat
 
@@ -120,23 +121,11 @@ class Result(ABC):
 
 def load(path: str | Path) -> Any:
     """Read a result written by its `save` method. Nothing in the file is run."""
-    try:
-        content = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a saved result, or is cut short. Save it again."
-        ) from error
+    content = read_json(path)
     if isinstance(content, dict) and EMBEDDED in content and (content := content[EMBEDDED]) is None:
         raise InputError(f"{path} is from a run without an attack, so it holds only metrics.")
-    if not isinstance(content, dict) or content.get("format") != "adversarium.result":
-        raise InputError(f"{path} is not a saved result. Give a file written by result.save().")
-    if content.get("version") != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {content.get('version')!r}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade Adversarium."
-        )
+    wanted = "a saved result. Give a file written by result.save()"
+    check_format(path, content, "adversarium.result", FORMAT_VERSION, wanted)
     try:
         kinds = {kind.kind: kind for kind in Result.__subclasses__()}
         return kinds[content["kind"]](

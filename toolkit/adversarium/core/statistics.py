@@ -7,6 +7,8 @@ from scipy import special
 
 ALPHA = 0.05
 
+ENDS = ("", "_low", "_high")  # how a measure and its interval are named
+
 
 def binomial_interval(successes: Any, trials: Any, alpha: float = ALPHA) -> tuple[Any, Any]:
     """The exact (Clopper-Pearson) two-sided interval of a rate. Works on arrays too."""

@@ -1,13 +1,10 @@
 """Checks for the exercises of the challenge's lesson."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adversarium.course.checking import MistakeError, compare, exercise
-
-Answer = Callable[..., Any]
+from adversarium.course.checking import Answer, MistakeError, compare, exercise
 
 
 @exercise

@@ -9,6 +9,7 @@ import numpy as np
 from adversarium.core.arrays import to_numpy
 from adversarium.core.errors import describe, unknown
 
+Answer = Callable[..., Any]
 Check = TypeVar("Check", bound=Callable[[Any], None])
 _CHECKS: dict[str, Callable[[Any], None]] = {}
 

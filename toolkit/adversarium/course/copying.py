@@ -56,7 +56,7 @@ def copy_course(folder: Path, *, student: bool = False) -> tuple[list[Path], lis
 
     A file that exists already is kept, since it may hold a learner's work.
     """
-    contents = {}
+    contents: dict[Path, bytes] = {}
     for source in sorted(notebooks_folder().glob("*.ipynb")):
         notebook, pictures = edition(source, student=student)
         contents |= {folder / name: data for name, data in pictures.items()}

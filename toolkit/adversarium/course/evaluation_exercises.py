@@ -1,8 +1,5 @@
 """Checks for the exercises on writing attacks and on breaking defences."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,9 +7,7 @@ from torch import Tensor
 from adversarium.core.attacking.answers import Answers
 from adversarium.core.attacking.oracle import Oracle
 from adversarium.core.threat import BoundThreat
-from adversarium.course.checking import MistakeError, compare, exercise
-
-Answer = Callable[..., Any]
+from adversarium.course.checking import Answer, MistakeError, compare, exercise
 
 
 @exercise

@@ -1,6 +1,5 @@
 """Marking handed-in notebooks, each in a process of its own."""
 
-import contextlib
 import json
 import os
 import re
@@ -13,14 +12,14 @@ from typing import Any
 
 import nbformat
 import pandas as pd
-import psutil
 
 from adversarium.core.errors import InputError, describe
+from adversarium.core.processes import gigabytes, kill_family
 from adversarium.core.progress import progress_bar
 from adversarium.course.copying import lessons, tagged
 
 _CHECK = re.compile(r"""\bcheck\(\s*["'](\w+)["'],\s*(\w+)""")
-_MOST_BYTES = 4e9
+_MOST_GIGABYTES = 4
 
 
 def grade(folder: Path, seconds: float = 300) -> pd.DataFrame:
@@ -85,11 +84,14 @@ def _run(code: list[str], exercises: dict[str, str], seconds: float) -> tuple[di
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         job, marks = Path(folder, ".job.json"), Path(folder, ".marks.json")
         job.write_text(json.dumps({"cells": code, "exercises": exercises}))
-        process = psutil.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-m", "adversarium.course.marking", job, marks],
             cwd=folder,
             env=os.environ | {"MPLBACKEND": "agg", "IPYTHONDIR": folder},
-            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         problem = _watch(process, seconds)
         found = json.loads(marks.read_bytes()) if marks.exists() else {}
@@ -98,20 +100,16 @@ def _run(code: list[str], exercises: dict[str, str], seconds: float) -> tuple[di
     return found.get("feedback", {}), problem
 
 
-def _watch(process: psutil.Popen, seconds: float) -> str:
-    deadline, family = time.monotonic() + seconds, {process}
+def _watch(process: subprocess.Popen[bytes], seconds: float) -> str:
+    deadline = time.monotonic() + seconds
     try:
         while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                family |= set(now := [process, *process.children(recursive=True)])
-                if sum(each.memory_info().rss for each in now) > _MOST_BYTES:
-                    return f"It was stopped at {_MOST_BYTES / 1e9:g} GB of memory."
+            if gigabytes(process.pid) > _MOST_GIGABYTES:
+                return f"It was stopped at {_MOST_GIGABYTES} GB of memory."
             if time.monotonic() > deadline:
                 return f"It was stopped after {seconds:g} seconds."
             time.sleep(0.1)
         return ""
     finally:
-        for each in family:
-            with contextlib.suppress(psutil.Error):
-                each.kill()
+        kill_family(process.pid)
         process.wait()

@@ -22,7 +22,7 @@ def mark(job: Path, out: Path) -> None:
     feedback: dict[str, tuple[bool, str]] = {}
     tried: dict[str, Any] = {}
     for number, cell in enumerate(task["cells"], start=1):
-        shell.run_cell(cell)
+        shell.run_cell(cell)  # type: ignore[no-untyped-call]
         finished = number == len(task["cells"])
         for exercise, name in task["exercises"].items():
             answer, passed = shell.user_ns.get(name), feedback.get(exercise, (False,))[0]

@@ -1,13 +1,8 @@
 """Checks for the exercises of the membership lessons."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
-from adversarium.course.checking import MistakeError, compare, exercise
-
-Answer = Callable[..., Any]
+from adversarium.course.checking import Answer, MistakeError, compare, exercise
 
 
 @exercise

@@ -1,16 +1,11 @@
 """Checks for the exercises of the robustness lessons."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from adversarium.course.checking import MistakeError, compare, exercise
-
-Answer = Callable[..., Any]
+from adversarium.course.checking import Answer, MistakeError, compare, exercise
 
 
 @exercise

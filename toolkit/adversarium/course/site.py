@@ -28,7 +28,7 @@ def build_site(
         raise unknown("lesson", number, lessons())
     check_folder(folder)
     chosen = [path for number, path in lessons().items() if number in numbers or not numbers]
-    contents = {}
+    contents: dict[Path, bytes] = {}
     with progress_bar(len(chosen), "running lessons", "lesson") as bar:
         for source in (*chosen, *(notebooks_folder() / name for name in _PAGES)):
             notebook, pictures = edition(source, student=student)

@@ -1,15 +1,11 @@
 """Checks for the exercises of the lesson on transfer attacks."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import torch
 
-from adversarium.course.checking import MistakeError, compare, exercise
-
-Answer = Callable[..., Any]
+from adversarium.course.checking import Answer, MistakeError, compare, exercise
 
 
 @exercise

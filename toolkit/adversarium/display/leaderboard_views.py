@@ -77,15 +77,8 @@ def track_view(standings: Standings, track: str, rank: int = 0) -> str:
 def page(standings: Standings) -> str:
     """All three tracks in one file that needs nothing else."""
     tracks = "".join(markup.heading(TITLES[each]) + track_view(standings, each) for each in TRACKS)
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Leaderboard</title>'
-        '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        '<body style="font-family:system-ui,sans-serif;max-width:56em;margin:2em auto;'
-        'padding:0 1em;overflow-wrap:break-word">'
-        + markup.heading("Leaderboard", 1)
-        + "".join(map(markup.paragraphs, standings.summary().splitlines()))
-        + f"{tracks}</body></html>"
-    )
+    summary = "".join(map(markup.paragraphs, standings.summary().splitlines()))
+    return markup.page("Leaderboard", markup.heading("Leaderboard", 1) + summary + tracks)
 
 
 def _score(row: dict[object, float]) -> str:

@@ -23,7 +23,8 @@ def leaderboard(standings: Standings, *, name: str = "standings") -> Panel:
         track, chosen = table["track"][entry], table["name"][entry]
         rank = int((table["track"][:entry] == track).sum())
         return track_view(standings, track, rank), (
-            f"display({name}.track({track!r}))\nexamples = {name}.winning({track!r}, {chosen!r})"
+            f"display({name}.track({track!r}))\ndisplay(adv.plots.leaderboard({name}, {track!r}))\n"
+            f"examples = {name}.winning({track!r}, {chosen!r})"
         )
 
     return Panel({"entry": ipywidgets.Dropdown(options=options, description="Entry")}, draw)

@@ -79,7 +79,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def _key(self) -> Hashable:
         """The settings, and what is registered, since a learner may have rewritten an attack."""
-        entries = (*ROBUSTNESS.entries.values(), *BLOCKS.entries.values())
+        entries: list[Any] = [*ROBUSTNESS.entries.values(), *BLOCKS.entries.values()]
         return repr(self._values()), *(each.function for each in entries)
 
     def _values(self) -> dict[str, Any]:

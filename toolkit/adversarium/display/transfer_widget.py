@@ -81,7 +81,7 @@ def transfer(
     def draw(surrogate: str, **slots: Any) -> tuple[str, str]:
         pipeline = Pipeline(**slots)
         # A learner's block may have been registered again since this pipeline last ran.
-        functions = tuple(each.function for chain in pipeline.chains().values() for each in chain)
+        functions = tuple(each.function for chain in pipeline._chains().values() for each in chain)
         html, ran = attacked(pipeline, functions)
         config = as_config(
             pipeline,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from adversarium.core.progress import progress_bar
 from adversarium.core.slicing import Slicing, family, slices
-from adversarium.core.statistics import ALPHA
+from adversarium.core.statistics import ALPHA, ENDS
 from adversarium.membership import measures
 from adversarium.membership.measures import Estimate
 
@@ -19,11 +19,10 @@ MIN_RECORDS = 30
 LOW_FPRS = {"tpr_at_1pct": 0.01, "tpr_at_0_1pct": 0.001}
 Sample = tuple[np.ndarray, np.ndarray]
 
-_ENDS = ("", "_low", "_high")
 _NUMBERS = [
-    *(name + end for name in ("auc", "advantage") for end in _ENDS),
+    *(name + end for name in ("auc", "advantage") for end in ENDS),
     "advantage_naive",
-    *(name + end for name in ("balanced_accuracy", *LOW_FPRS) for end in _ENDS),
+    *(name + end for name in ("balanced_accuracy", *LOW_FPRS) for end in ENDS),
 ]
 _WORDS = [*(f"{name}_reason" for name in LOW_FPRS), "verdict", "reason"]
 COLUMNS = ["attack", "slice", "n_members", "n_non_members", *_NUMBERS, *_WORDS]
@@ -116,7 +115,7 @@ def _measure(
         if isinstance(tpr, Estimate):
             estimates[name] = tpr
     for name, ends in estimates.items():
-        row |= {name + end: value for end, value in zip(_ENDS, ends, strict=True)}
+        row |= {name + end: value for end, value in zip(ENDS, ends, strict=True)}
     row["verdict"], row["reason"] = _verdict(samples, estimates, alpha / 2)
     return row
 

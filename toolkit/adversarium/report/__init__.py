@@ -3,7 +3,7 @@
 from adversarium.report.auditing import Report, run
 from adversarium.report.comparing import Comparison, compare
 from adversarium.report.gates import GateError
-from adversarium.report.sections import save, sections
+from adversarium.report.page import save, sections
 from adversarium.report.settings import Settings, notebook_settings
 
 __all__ = [

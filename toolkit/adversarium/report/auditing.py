@@ -52,7 +52,7 @@ class Report:
     allowance: str
     notes: list[str]
     not_run: list[str]
-    pairs: dict[str, Any]
+    _pairs: dict[str, Any]
 
     @functools.cached_property
     def groups(self) -> pd.DataFrame:
@@ -109,7 +109,7 @@ class Report:
                 "groups": self.groups,
                 "membership": self.leak.to_dict(),
                 "robustness": robustness,
-                "pairs": self.pairs,
+                "pairs": self._pairs,
                 "parameters": self.settings.model_dump(),
                 "versions": versions(),
             }

@@ -2,26 +2,25 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from adversarium import zoo
+from adversarium.challenge import remote_model
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
-from adversarium.core.records import Records
 from adversarium.core.subject import Classes, adjusted, examine
 from adversarium.datasets.files import Reading, Sample, files_of, read_predictions, read_sample
 from adversarium.report import fitting
 from adversarium.report.efforts import EFFORTS
+from adversarium.report.fitting import Sets
 from adversarium.report.settings import Settings
 from adversarium.zoo.files import model_file, open_model
 
 DEFAULT_MODEL = "fashion-cnn"
 TOKEN_VARIABLE = "MODEL_TOKEN"  # not a parameter, since those are written into the report
 SIDES = ("members", "non_members")
-Sets = dict[str, Records]
 
 
 @dataclass
@@ -59,6 +58,10 @@ def open_subject(settings: Settings, remarks: Remarks) -> tuple[Classifier, Clas
         preprocessing=settings.preprocessing,
         channels_first=settings.channels_first,
     )
+    if is_url(name):
+        remarks.assumed.append(
+            "The server gets 8-bit images, so a change may be up to half a level larger than eps."
+        )
     samples = _samples(name, settings, model)
     for side, sample in samples.items():
         remarks.assumed += sample.notes + _sampling(
@@ -94,10 +97,7 @@ def open_predictions(settings: Settings, remarks: Remarks) -> Sets:
 
 def _open_model(name: str, settings: Settings) -> Classifier:
     if is_url(name):
-        served: Classifier = import_module("adversarium.challenge").remote_model(
-            name, token=os.environ.get(TOKEN_VARIABLE)
-        )
-        return served
+        return remote_model(name, token=os.environ.get(TOKEN_VARIABLE))
     return open_model(
         name, settings.framework, settings.outputs, allow_pickle=settings.allow_pickle
     )

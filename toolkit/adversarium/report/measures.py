@@ -7,7 +7,7 @@ import pandas as pd
 
 from adversarium.core.slicing import family
 from adversarium.core.slicing import slices as split_records
-from adversarium.core.statistics import binomial_interval
+from adversarium.core.statistics import ENDS, binomial_interval
 from adversarium.membership import MembershipResult
 from adversarium.membership.table import LEAK
 from adversarium.robustness import RobustnessResult
@@ -21,7 +21,6 @@ MEASURES = {
     "tpr_at_0_1pct": "Training records identified when 0.1% of others are wrongly named",
 }
 LEAKAGE = ("advantage", "auc", "tpr_at_1pct", "tpr_at_0_1pct")
-ENDS = ("", "_low", "_high")
 _COUNTS = ("n_members", "n_non_members", "n_attacked", "n_correct", "n_fooled", "n_failed")
 
 

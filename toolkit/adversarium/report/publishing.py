@@ -11,9 +11,9 @@ from nbconvert import HTMLExporter
 from adversarium.core.errors import InputError
 from adversarium.core.files import check_folder, write_files
 from adversarium.core.kernel import execute
-from adversarium.course import notebooks_folder
+from adversarium.course.copying import notebooks_folder, tagged
 from adversarium.report.inputs import check_files
-from adversarium.report.sections import JSON_TYPE, report_files
+from adversarium.report.page import JSON_TYPE, report_files
 from adversarium.report.settings import read_settings
 
 
@@ -37,7 +37,7 @@ def render(parameters: Mapping[str, Any], folder: Path | None = None) -> dict[st
     }
     source = nbformat.read(notebooks_folder() / "report.ipynb", 4)
     # A failed gate must not cost the report, so the caller enforces the gates.
-    source.cells = [cell for cell in source.cells if not _tagged(cell, "gates")]
+    source.cells = [cell for cell in source.cells if cell not in tagged(source, "gates")]
     notebook = execute(source, injected, folder)
     notebook.metadata.pop("widgets", None)  # finished progress bars
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
@@ -47,13 +47,9 @@ def render(parameters: Mapping[str, Any], folder: Path | None = None) -> dict[st
     }
 
 
-def _tagged(cell: Any, tag: str) -> bool:
-    return tag in cell.metadata.get("tags", [])
-
-
 def _html(notebook: Any) -> str:
     """The cells tagged "report", without their code, logs or widgets."""
-    cells = [nbformat.from_dict(cell) for cell in notebook.cells if _tagged(cell, "report")]
+    cells = [nbformat.from_dict(cell) for cell in tagged(notebook, "report")]
     for cell in cells:
         if cell.cell_type == "code":
             cell.outputs = [

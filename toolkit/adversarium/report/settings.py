@@ -12,6 +12,7 @@ import yaml
 from adversarium.core.errors import InputError, describe, unknown
 from adversarium.core.frameworks import framework_name
 from adversarium.core.outputs import KINDS
+from adversarium.core.reading import validated
 from adversarium.core.space import read_pair
 from adversarium.core.specs import parse_literal, parse_spec, split_file, split_specs
 from adversarium.core.threat import Threat, read_eps
@@ -64,13 +65,7 @@ def read_settings(parameters: Mapping[str, Any]) -> Settings:
     given = {
         name: _coerce(name, value) for name, value in parameters.items() if not _is_unset(value)
     }
-    try:
-        settings = Settings(**given)
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}."
-        ) from None
+    settings = validated(Settings, given)
     if (settings.members is None) != (settings.non_members is None):
         raise InputError("Only one of members and non_members is given. Give both files.")
     if settings.predictions and (clash := [name for name in _NEED_THE_MODEL if name in given]):

@@ -1,6 +1,5 @@
 """Reading `report.json` back. Only what is used is checked, so later additions do no harm."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,10 @@ import pandas as pd
 import pydantic
 
 from adversarium.core.errors import InputError
+from adversarium.core.reading import check_format, read_json
+from adversarium.core.statistics import ENDS
 from adversarium.report.auditing import FORMAT, FORMAT_VERSION
-from adversarium.report.measures import ENDS, MEASURES
+from adversarium.report.measures import MEASURES
 
 _NUMBERS = [measure + end for measure in MEASURES for end in ENDS]
 _FIELDS: dict[str, Any] = dict.fromkeys(_NUMBERS, (float | None, ...))
@@ -53,19 +54,9 @@ def read_report(source: str | Path) -> Stored:
     path = Path(source).expanduser()
     path = path / "report.json" if path.is_dir() else path
     path = path.with_suffix(".json") if path.suffix == ".html" else path
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Give a report's folder.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is no report.json, or is cut short. Make it again.") from error
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise InputError(f"{path} is no report.json. Give what `adversarium report` wrote.")
-    if content.get("version") != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {content.get('version')!r}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade Adversarium."
-        )
+    content = read_json(path)
+    wanted = "a report.json. Give what `adversarium report` wrote"
+    check_format(path, content, FORMAT, FORMAT_VERSION, wanted)
     try:
         return Stored.model_validate(content)
     except pydantic.ValidationError as error:

@@ -63,7 +63,7 @@ def audit(
         classifier, classes = examine(model, records=data)
         shape = data.x.shape[1:]
         chosen = chosen or ROBUSTNESS.resolve(default_attack(classifier.access, threat, shape))
-        check_attacks(chosen, classifier, threat.norm, shape)
+        check_attacks(chosen, classifier, threat.norm, shape, has_surrogates=surrogates is not None)
         y = classes.columns(data.y, "records")
         goals = None if targets is None else read_targets(targets, y, classes)
         arena = build_arena(
@@ -134,6 +134,6 @@ def default_attack(access: str, threat: Threat, shape: tuple[int, ...]) -> str:
         return "standard"
     if threat.norm == "2":
         return "cgba"
-    if access == "scores" and threat.eps is not None and len(shape) == 3:
-        return "square"
-    return "rays" if len(shape) == 3 else "hop_skip_jump"
+    if access == "scores" and threat.eps is not None:
+        return "square" if len(shape) == 3 else "sign_hunter"
+    return "rays"

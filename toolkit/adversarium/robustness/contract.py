@@ -94,8 +94,11 @@ def _trial(
     ranked = model.logits(x).argsort(1)
     threat = Threat(norm, 0.15 * span * (1 if norm == "inf" else features**0.5), _QUERIES)
     targets = ranked[:, -2] if targeted else None
+    surrogates = [model] if attack.takes("surrogates") else None
     try:
-        records = audit(model, (x, ranked[:, -1]), threat, [attack], targets=targets).records
+        records = audit(
+            model, (x, ranked[:, -1]), threat, [attack], targets=targets, surrogates=surrogates
+        ).records
     except InputError as error:
         return str(error).rstrip(".")
     if len(failed := records[records["status"] == FAILED]):

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from adversarium.core.statistics import binomial_interval
+from adversarium.core.statistics import ENDS, binomial_interval
 from adversarium.robustness.table import median_interval
 
 _POINTS = 80
-_ENDS = ("", "_low", "_high")
 
 
 def query_curve(
@@ -39,5 +38,5 @@ def query_curve(
                 *median_interval(reached if medians else reached[:0]),
             )
         )
-    measures = [name + end for name in ("success", "median_distance") for end in _ENDS]
+    measures = [name + end for name in ("success", "median_distance") for end in ENDS]
     return pd.DataFrame(rows, columns=["queries", "n_attacked", "n_fooled", *measures])

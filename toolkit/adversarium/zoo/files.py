@@ -10,7 +10,6 @@ from adversarium.zoo.readers import onnx, pytorch, scikit, tensorflow
 from adversarium.zoo.readers.saved import Saved
 from adversarium.zoo.scripts import model_in_script, split_script
 
-HUB = "hf:"
 _READERS: dict[str, Callable[[Path, bool], Saved]] = {
     ".keras": tensorflow.read_keras,
     ".h5": tensorflow.read_keras,
@@ -38,9 +37,7 @@ def open_model(
 ) -> Classifier:
     """The model named by a zoo name, "hf:name", "file.py:function" or a model file."""
     path = model_file(spec)
-    if spec.startswith(HUB):
-        saved = Saved(hub.load(spec.removeprefix(HUB)))
-    elif path is None:
+    if path is None:
         saved = Saved(loading.load(spec, framework))
     elif path.suffix == ".py":
         saved = Saved(model_in_script(path, spec.rpartition(":")[2]))
@@ -61,7 +58,7 @@ def open_model(
 
 def model_file(spec: str) -> Path | None:
     """The existing file or SavedModel folder that `spec` names; None for a zoo or hub model."""
-    if spec in loading.names() or spec.startswith(HUB):
+    if spec in loading.names() or spec.startswith(hub.PREFIX):
         return None
     if script := split_script(spec, "model", "build"):
         return script[0]

@@ -1,7 +1,5 @@
 """Image classifiers from the Hugging Face hub, through `transformers`."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +8,10 @@ from torch.nn import functional as F
 
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, describe
+from adversarium.core.extras import import_extra
+from adversarium.core.reading import read_json
+
+PREFIX = "hf:"
 
 
 class HubModel(nn.Module):
@@ -32,20 +34,14 @@ class HubModel(nn.Module):
 
 def load(name: str) -> Classifier:
     """The model with this hub name, or in this folder. Only safetensors are read, and no code."""
-    try:
-        import transformers
-        from transformers.utils.hub import cached_file
-    except ImportError as error:
-        raise InputError(
-            f"hf:{name} needs transformers. Run `pip install transformers`."
-        ) from error
-    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers = import_extra("transformers", "hub", PREFIX + name)
+    transformers.utils.logging.disable_progress_bar()
     try:
         network, report = transformers.AutoModelForImageClassification.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
         # Read by hand, since the library's image processors need torchvision.
-        settings = json.loads(Path(str(cached_file(name, "preprocessor_config.json"))).read_bytes())
+        settings = read_json(transformers.utils.cached_file(name, "preprocessor_config.json"))
     except Exception as error:
         raise InputError(
             f"Can't load hf:{name} ({describe(error)}). Check the name, the connection, and that "

@@ -54,10 +54,10 @@ def load(name: str, framework: str = "pytorch") -> Classifier:
     "hf:microsoft/resnet-50" loads that image classifier from the Hugging Face hub.
     """
     in_pytorch = framework_name(framework) == "pytorch"
-    if str(name).startswith("hf:"):
+    if str(name).startswith(hub.PREFIX):
         if not in_pytorch:
             raise InputError(f"{name} comes in PyTorch only. Leave framework out.")
-        return hub.load(name.removeprefix("hf:"))
+        return hub.load(name.removeprefix(hub.PREFIX))
     facts = card(name)
     architecture = ARCHITECTURES[facts["architecture"]]
     network = restore(facts["architecture"], MODELS / f"{name}.safetensors")

@@ -24,7 +24,8 @@ def run_attack(attack: AttackSpec, *, seed: int = 0) -> None:
     and the closest one that fooled the model is handed in.
     """
     (resolved, *others) = ROBUSTNESS.resolve(attack)
-    if others or (isinstance(attack, str) and resolved.access != "labels"):
+    needs_more = isinstance(attack, str) and resolved.access != "labels"
+    if others or needs_more or resolved.takes("surrogates"):
         raise InputError(f"attack is {attack!r}. Give one that needs only labels, such as 'cgba'.")
     server = entrant.load_model()._server
     names, images, goals = zip(*entrant.read_images(), strict=True)

@@ -1,6 +1,5 @@
 """A tournament's outcome."""
 
-import csv
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from adversarium.challenge.results.store import open_store
 from adversarium.challenge.rules import MODEL, TRACKS, Rules
 from adversarium.challenge.running.match import FOOLED, OVER_BUDGET
 from adversarium.core.errors import InputError, unknown
-from adversarium.core.files import write_files
+from adversarium.core.files import csv_bytes, write_files
 
 _OF_THE_FIELD = """
 SELECT a.track, m.name AS model, a.name AS attack, {columns} FROM {table} AS t
@@ -83,17 +82,11 @@ class Standings:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `table` for grading."""
-        write_files({Path(path).expanduser(): self._csv()})
+        write_files({Path(path).expanduser(): csv_bytes(self.table)})
 
     def __repr__(self) -> str:
         table = self.table.to_string(index=False, float_format="{:.3f}".format, na_rep="")
         return "\n".join([*map(str.rstrip, table.splitlines()), "", self.summary()])
-
-    def _csv(self) -> bytes:
-        # A spreadsheet runs a cell that starts with one of these as a formula.
-        names = self.table["name"].map(lambda name: "'" * name.startswith(tuple("=+-@")) + name)
-        text = self.table.assign(name=names).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
-        return text.encode("utf-8-sig")  # without the mark, Excel garbles accents
 
 
 def standings(path: str | os.PathLike[str]) -> Standings:

@@ -4,21 +4,20 @@ On Linux an entry is forked from here, and so skips the seconds that importing P
 When the input ends, as it does however the host dies, every entry is ended too.
 """
 
-import contextlib
 import json
 import multiprocessing
 import os
 import random
 import runpy
-import signal
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
+
+from adversarium.core.processes import kill_family
 
 
 def _become_entry(folder: str, environment: dict[str, str], log: str) -> None:
@@ -43,14 +42,7 @@ def _become_entry(folder: str, environment: dict[str, str], log: str) -> None:
 
 def _end(process: Any) -> int:
     """Kill an entry with all that it has started. Returns its exit code."""
-    with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                child.kill()
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
+    kill_family(process.pid)
     process.join()
     return int(process.exitcode)
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import psutil
 
 from adversarium.challenge.images import Images
 from adversarium.challenge.rules import Rules
 from adversarium.challenge.submissions import Entry
 from adversarium.core.errors import InputError
+from adversarium.core.processes import gigabytes
 
 POLL_SECONDS = 0.05
 _MOST_OUTPUT_MB = 50
@@ -102,7 +102,7 @@ class Process:
         """Whether it has ended well. Raises `EntryError` if it crashed or is over a limit."""
         if code := self._venue.request("poll", self._pid):
             raise EntryError("crash", f"exited with code {code}: {self.last_words()}")
-        if code is None and self._gigabytes() > (limit := self._venue.rules.memory_gb):
+        if code is None and gigabytes(self._pid) > (limit := self._venue.rules.memory_gb):
             raise EntryError("memory", f"used more than {limit:g} GB of memory")
         if self._log.stat().st_size > _MOST_OUTPUT_MB * 1e6:
             raise EntryError("memory", f"printed more than {_MOST_OUTPUT_MB} MB")
@@ -117,12 +117,3 @@ class Process:
 
     def last_words(self) -> str:
         return self.output().rpartition("\n")[2][:300] or "it printed nothing"
-
-    def _gigabytes(self) -> float:
-        total = 0
-        with contextlib.suppress(psutil.Error):
-            parent = psutil.Process(self._pid)
-            for process in (parent, *parent.children(recursive=True)):
-                with contextlib.suppress(psutil.Error):
-                    total += process.memory_info().rss
-        return total / 1e9

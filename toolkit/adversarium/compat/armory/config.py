@@ -6,32 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import pydantic
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, PositiveInt
 
-from adversarium.core.errors import InputError, describe, unknown
+from adversarium.core.errors import InputError
+from adversarium.core.reading import Section, validated
 
-Module = Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+)*$")]
+
+def _module(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", name):
+        raise ValueError(f"{name!r} is no module's name. Write one such as art.attacks.evasion.")
+    return name
+
+
+Module = Annotated[str, AfterValidator(_module)]
 Rows = list[int] | str
-
-
-class Section(pydantic.BaseModel, extra="forbid"):
-    """Unlike Armory, this refuses an unknown key. One that starts with "_" is a comment."""
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        given = {key: value for key, value in given.items() if not str(key).startswith("_")}
-        for key in given.keys() - cls.model_fields.keys():
-            if not cls._forwards(given):
-                raise unknown("key", key, cls.model_fields)
-        return given
-
-    @classmethod
-    def _forwards(cls, given: dict[str, Any]) -> bool:
-        return False
 
 
 class Call(Section):
@@ -175,23 +163,16 @@ def is_scenario(path: Path) -> bool:
     except OSError:
         return False
     text = data.decode(json.detect_encoding(data), errors="replace")
-    return bool(re.search(r'"(scenario|sysconfig|dataset)"\s*:', text))
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"can't read it as JSON ({describe(error)}). Check the file.") from error
+    return bool(re.search(r'"(scenario|sysconfig|attack|model)"\s*:', text))
 
 
 def read_scenario(content: Any, options: Mapping[str, Any]) -> tuple[Scenario, Flags]:
     """The scenario, and its flags, of which those in `options` win."""
-    scenario = _validated(Scenario, content)
+    scenario = validated(Scenario, content)
     flags = Flags(
         **{
             name: value
-            for source in (scenario.scenario.kwargs, scenario.sysconfig, _validated(Flags, options))
+            for source in (scenario.scenario.kwargs, scenario.sysconfig, validated(Flags, options))
             for name in Flags.model_fields
             if (value := getattr(source, name)) is not None and value is not False
         }
@@ -205,23 +186,6 @@ def read_scenario(content: Any, options: Mapping[str, Any]) -> tuple[Scenario, F
 
 def listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
-
-
-def _validated(kind: Any, content: Any) -> Any:
-    try:
-        return kind.model_validate(content)
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        keys = (str(key) for key in problem["loc"] if not re.fullmatch(r".*\[.*|str|int", str(key)))
-        place, found = ".".join(keys) or "the top level", repr(problem["input"])[:80]
-        causes = {
-            "missing": " is missing. Add it.",
-            "value_error": f": {problem['msg'].removeprefix('Value error, ')}",
-            "string_pattern_mismatch": f" is {found}. Give a module, such as art.attacks.evasion.",
-            "model_type": f" is {found}. Give a JSON object.",
-        }
-        cause = causes.get(problem["type"], f" is {found}. {problem['msg']}.")
-        raise InputError(place + cause) from None
 
 
 def _conflicts(scenario: Scenario, flags: Flags) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from adversarium.core.errors import InputError
 
 
 def _top_n(y: np.ndarray, scores: np.ndarray, n: int = 5) -> np.ndarray:
-    return np.any(np.argsort(-scores, axis=1, kind="stable")[:, :n] == y[:, None], axis=1) * 1.0
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    return np.asarray((best == y[:, None]).any(1), float)
 
 
 def _per_class(y: np.ndarray, scores: np.ndarray) -> dict[int, np.ndarray]:

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from adversarium import robustness
+from adversarium.compat.replay import replay
+from adversarium.core.arrays import to_tensor
+from adversarium.core.attacking.setup import as_attacks_see
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError
 from adversarium.core.files import plain, write_files
 from adversarium.core.records import Records
-from adversarium.core.registry import Attack
 from adversarium.core.results import EMBEDDED
 from adversarium.core.slicing import Slicing
 from adversarium.core.threat import Threat
@@ -90,25 +90,13 @@ def judged(
         data, examples, targets = data[~same], examples[~same], targets[~same]
         if same.any():
             notes = [f"{same.sum():,} records whose target is their label are left out here."]
-    goals, is_image = data.y if targets is None else targets, data.x.ndim == 4
-    # An attack is shown records, not their positions.
-    rows = {
-        (hash(record.tobytes()), goal): row
-        for row, (record, goal) in enumerate(zip(data.x, goals.tolist(), strict=True))
-    }
-
-    def stored(model: Any, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
-        pairs = zip((x.movedim(1, -1) if is_image else x).cpu().numpy(), y.tolist(), strict=True)
-        found = torch.from_numpy(
-            examples[[rows[hash(each.tobytes()), goal] for each, goal in pairs]]
-        )
-        return found.movedim(-1, 1) if is_image else found
-
+    x, made = (as_attacks_see(each, each.ndim == 4) for each in (data.x, examples))
+    goals = to_tensor(data.y if targets is None else targets)
     result = robustness.audit(
         _classifier(estimator, names[0], data.x[:16]),
         data,
         threat,
-        [Attack(names[1], stored, "labels", minimal=threat.eps is None)],  # type: ignore[list-item]
+        [replay(names[1], x, goals, made, minimal=threat.eps is None)],
         targets=targets,
         slicing=Slicing(by_class=True),
         seed=seed,

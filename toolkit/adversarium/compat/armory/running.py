@@ -13,7 +13,7 @@ import numpy as np
 
 from adversarium.compat.armory import defending
 from adversarium.compat.armory.attacking import Attacker, targets_for
-from adversarium.compat.armory.config import Metric, read_json, read_scenario
+from adversarium.compat.armory.config import Metric, read_scenario
 from adversarium.compat.armory.data import load_split
 from adversarium.compat.armory.importing import Finder, blaming, build
 from adversarium.compat.armory.measuring import Meter
@@ -22,6 +22,7 @@ from adversarium.core.errors import InputError, unknown, whole_number
 from adversarium.core.files import plain
 from adversarium.core.frameworks import seeded
 from adversarium.core.progress import progress_bar
+from adversarium.core.reading import read_json
 
 Source = str | Path | dict[str, Any]
 _TRIAL_RECORDS = 2
@@ -56,12 +57,11 @@ def validate(scenario: Source, names: Mapping[str, str] | None = None, **flags: 
 def _prepared(
     source: Source, names: Mapping[str, str] | None, seed: int, flags: dict[str, Any]
 ) -> Iterator["_Job"]:
+    content = source if isinstance(source, dict) else read_json(source)
+    folder = Path.cwd() if isinstance(source, dict) else Path(source).parent
     try:
         with seeded(whole_number("seed", seed, minimum=0)):
-            if isinstance(source, dict):
-                yield _Job(source, Path.cwd(), dict(names or {}), flags)
-            else:
-                yield _Job(read_json(Path(source)), Path(source).parent, dict(names or {}), flags)
+            yield _Job(content, folder, dict(names or {}), flags)
     except InputError as error:
         if isinstance(source, dict):
             raise

@@ -4,8 +4,8 @@ from typing import Any
 
 import pydantic
 
-from adversarium.compat.blackboxbench.files import validated
 from adversarium.core.errors import InputError, unknown
+from adversarium.core.reading import Section, validated
 from adversarium.core.threat import Threat
 
 # Each attack's name here, and its keys' names; None for a key that has no counterpart.
@@ -73,7 +73,7 @@ _ONLY_VALUES = {
 }
 
 
-class Config(pydantic.BaseModel, extra="forbid"):
+class Config(Section):
     dset_name: str
     modeln: str
     attack_name: str

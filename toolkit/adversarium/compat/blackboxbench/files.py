@@ -2,13 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import pydantic
-
-from adversarium.core.errors import InputError, describe, unknown
-
-Model = TypeVar("Model", bound=pydantic.BaseModel)
+from adversarium.core.errors import InputError, describe
 
 
 def read_objects(path: Path) -> list[dict[str, Any]]:
@@ -30,14 +26,3 @@ def read_objects(path: Path) -> list[dict[str, Any]]:
         {key: value for key, value in each.items() if not key.startswith("_comment")}
         for each in objects
     ]
-
-
-def validated(kind: type[Model], content: dict[str, Any]) -> Model:
-    """`content` as a `kind`, or an error that names the key at fault."""
-    for key in content.keys() - kind.model_fields.keys():
-        raise unknown("key", key, kind.model_fields)
-    try:
-        return kind.model_validate(content)
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{'.'.join(map(str, problem['loc'][:2]))}: {problem['msg']}.") from None

@@ -9,14 +9,14 @@ import numpy as np
 from adversarium import datasets, robustness
 from adversarium.compat.blackboxbench.config import Config, read_config
 from adversarium.compat.blackboxbench.files import read_objects
+from adversarium.compat.blackboxbench.opening import bounded_model, records_in
 from adversarium.compat.blackboxbench.transfer_running import run_transfer
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, unknown, whole_number
 from adversarium.core.records import Records
-from adversarium.core.subject import adjusted, examine, numeric
+from adversarium.core.subject import examine, numeric
 from adversarium.core.threat import describe_eps
 from adversarium.robustness import RobustnessResult
-from adversarium.zoo.files import open_model
 
 _RANKS = {"most_likely": 0, "median": 3, "least_likely": -1}  # among the wrong classes
 
@@ -56,19 +56,12 @@ def _run(config: Config, names: dict[str, str], size: int | None) -> RobustnessR
             f"{source}=images.npz."
         )
     wanted = config.num_eval_examples if size is None else whole_number("size", size, minimum=1)
-    model = open_model(names[config.modeln])
     notes = [
         f"The file's model {config.modeln!r} was {names[config.modeln]!r}, and its data set "
         f"{config.dset_name!r} was {source!r}."
     ]
-    if model.bounds is None:
-        model = adjusted(model, bounds=(0, 1))
-        notes.append("The model had no bounds, so 0 to 1 were assumed.")
-    pool = (
-        datasets.read(source)
-        if source.endswith(".npz")
-        else datasets.load(source, "test", channels_first=model.framework != "tensorflow")
-    )
+    model = bounded_model(names[config.modeln], notes)
+    pool = records_in(source, "test", None, channels_first=model.framework != "tensorflow")
     data = pool[:wanted]
     low, high = model._space.box(numeric(data, "records"), "records")
     spec, threat, unused = config.translate(float((high - low).max()))

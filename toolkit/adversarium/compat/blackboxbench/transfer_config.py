@@ -9,6 +9,7 @@ import pydantic
 from adversarium import zoo
 from adversarium.core.blocks import SLOTS
 from adversarium.core.errors import InputError
+from adversarium.core.reading import Section
 from adversarium.core.specs import Call, parse_chain
 from adversarium.robustness.transfer import Pipeline
 from adversarium.robustness.transfer.config import KEYS
@@ -39,7 +40,7 @@ class MissingCheckpointError(InputError):
     """The config names weights that are not there."""
 
 
-class Stage(pydantic.BaseModel, extra="forbid"):
+class Stage(Section):
     source_model_path: list[str] = pydantic.Field(min_length=1)
     target_model_path: list[str] = pydantic.Field(min_length=1)
     norm_type: Literal["inf", "2", 2]

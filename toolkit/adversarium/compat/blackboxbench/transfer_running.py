@@ -3,15 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from adversarium import datasets, robustness
-from adversarium.compat.blackboxbench.files import validated
+from adversarium.compat.blackboxbench.opening import bounded_model, records_in
 from adversarium.compat.blackboxbench.transfer_config import (
     MissingCheckpointError,
     Stage,
@@ -19,17 +17,16 @@ from adversarium.compat.blackboxbench.transfer_config import (
     translate,
     without_unused,
 )
+from adversarium.compat.replay import replay
 from adversarium.core.classifier import Classifier
 from adversarium.core.errors import InputError, whole_number
+from adversarium.core.reading import validated
 from adversarium.core.records import Records
-from adversarium.core.registry import Attack
-from adversarium.core.subject import adjusted
 from adversarium.core.threat import Threat
 from adversarium.robustness import RobustnessResult
 from adversarium.robustness.transfer import Pipeline
 from adversarium.robustness.transfer.study import Scene, Study
 from adversarium.robustness.transfer.team import facing
-from adversarium.zoo.files import open_model
 
 
 def run_transfer(
@@ -58,18 +55,18 @@ def run_transfer(
             f"its data set {name!r} is not mapped. Say what stands for it, as in --map "
             f"{name}=images.npz."
         )
-    data, training = _records(source, "test", size), None
+    data, training = records_in(source, "test", size), None
     if pipeline.source_model_refinement and (
         "surrogate_data" in names or source in datasets.names()
     ):
-        training = _records(names.get("surrogate_data", source), "train", None)
+        training = records_in(names.get("surrogate_data", source), "train", None)
     models = {spec: _open(spec, notes) for spec in dict.fromkeys([*sources, *mapped.values()])}
     threat, surrogates = Threat(str(stage.norm_type), stage.epsilon), [models[s] for s in sources]
     goals = _targets(data, surrogates[0], notes) if stage.targeted else None
     study = Study(surrogates, data, threat, goals, training, stage.seed)
     for spec in mapped.values():
         study.answers(models[spec])  # refuses a misfit before the long work
-    replay = _replay(pipeline.spec, study, study.examples(pipeline))
+    made = replay(pipeline.spec, study.x, study.goals, study.examples(pipeline))
     opening = (
         f"The file's surrogates {', '.join(stage.source_model_path)} were {', '.join(sources)}, "
         f"and its data set {name!r} was {source!r}."
@@ -79,7 +76,7 @@ def run_transfer(
         model, last = facing(models[spec], study.x, "target")
         x = (study.x.movedim(1, -1) if last else study.x).contiguous().numpy()
         records = Records(x, data.y, class_names=data.class_names)
-        result = robustness.audit(model, records, threat, [replay], targets=goals, seed=stage.seed)
+        result = robustness.audit(model, records, threat, [made], targets=goals, seed=stage.seed)
         key = re.sub(r"[^\w-]", "_", PurePosixPath(path).name)
         results[f"{key}-{len(results)}" if key in results else key] = replace(
             result,
@@ -121,19 +118,9 @@ def _choose(
     return chosen
 
 
-def _records(source: str, split: str, size: int | None) -> Records:
-    if source in datasets.names() or not (Path(source).suffix or Path(source).is_dir()):
-        return datasets.load(source, split)[:size]
-    if Path(source).is_dir():
-        return datasets.read_nips2017(source, size=size)
-    return datasets.read(source)[:size]
-
-
 def _open(spec: str, notes: list[str]) -> Classifier:
-    model = open_model(spec)
-    if model.bounds is None:
-        notes.append(f"{spec} had no bounds, so 0 to 1 were assumed.")
-        return adjusted(model, bounds=(0, 1))
+    model = bounded_model(spec, notes)
+    assert model.bounds is not None
     if not np.allclose([np.min(model.bounds[0]), np.max(model.bounds[1])], [0, 1]):
         notes.append(f"epsilon and norm_step were not converted to the bounds of {spec}.")
     return model
@@ -145,17 +132,3 @@ def _targets(data: Records, surrogate: Classifier, notes: list[str]) -> np.ndarr
     notes.append("The records have no target_class, so each one's target was the next class.")
     scene = Scene(surrogate, data)
     return np.asarray(np.roll(scene.classes.labels, -1)[scene.y.numpy()])
-
-
-def _replay(name: str, study: Study, examples: Tensor) -> Attack:
-    """An attack that hands in the examples that were made for its records."""
-
-    def keys(x: Tensor, y: Tensor) -> list[tuple[bytes, int]]:
-        return [
-            (each.tobytes(), goal) for each, goal in zip(x.cpu().numpy(), y.tolist(), strict=True)
-        ]
-
-    made = dict(zip(keys(study.x, study.goals), examples, strict=True))
-    return Attack(
-        name, lambda model, x, y, threat: torch.stack([made[k] for k in keys(x, y)]), "labels"
-    )

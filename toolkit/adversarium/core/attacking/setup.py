@@ -25,11 +25,21 @@ FEWEST_PASSES = 20  # what the shortest of the usual attacks spends on a record
 
 
 def check_attacks(
-    attacks: Iterable[Attack], model: Classifier, norm: str, shape: tuple[int, ...]
+    attacks: Iterable[Attack],
+    model: Classifier,
+    norm: str,
+    shape: tuple[int, ...],
+    *,
+    has_surrogates: bool = False,
 ) -> None:
     """Refuse the attacks that don't suit the model, the norm or records of this shape."""
     for attack in attacks:
         require_access([attack], model.access, model.framework)
+        if attack.takes("surrogates") and not has_surrogates:
+            raise InputError(
+                f"The attack {attack.name!r} works on the attacker's own models. Pass them to "
+                "robustness.audit as surrogates=[...]; elsewhere, choose another attack."
+            )
         if norm not in attack.norms:
             raise InputError(
                 f"The attack {attack.name!r} works in the {attack.norms[0]!r} norm only. Change "

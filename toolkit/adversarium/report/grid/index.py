@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from adversarium.core.files import csv_bytes, write_files
+from adversarium.core.statistics import ENDS
 from adversarium.display import markup
 from adversarium.report.grid.config import Cell
-from adversarium.report.measures import ENDS, MEASURES, with_interval
+from adversarium.report.measures import MEASURES, with_interval
 from adversarium.report.stored import read_report
 
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from adversarium.datasets.readers.arrays import npy_files
 from adversarium.report.grid.config import Cell
 from adversarium.report.inputs import is_url
 from adversarium.report.settings import read_settings
-from adversarium.zoo.files import HUB
+from adversarium.zoo import hub
 
 _SOURCES = ("model", "members", "non_members", "predictions", "references", "train")
 
@@ -47,7 +47,7 @@ class Stamper:
 
     def _paths(self, text: str) -> Iterator[Path]:
         script, _ = split_file(text)
-        path = self._base / Path(script or text.removeprefix(HUB)).expanduser()
+        path = self._base / Path(script or text.removeprefix(hub.PREFIX)).expanduser()
         if script:
             yield from self._script_files(path, path.parent, set())
         elif ".npy," in text:

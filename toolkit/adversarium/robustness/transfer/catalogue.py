@@ -80,13 +80,8 @@ def with_specs(attacks: Any) -> Any:
 
 
 def check_transfer(attacks: list[Attack], team: Team | None) -> None:
-    """Refuse, before any attack runs, one that lacks its surrogates or can't apply to them."""
+    """Refuse, before any attack runs, one that can't apply to the surrogates."""
     takers = [attack for attack in attacks if attack.takes("surrogates")]
-    if team is None and takers:
-        raise InputError(
-            f"The attack {takers[0].name!r} works on the attacker's own models. Pass them to "
-            "robustness.audit as surrogates=[...]."
-        )
     if team is None:
         return
     if not takers:

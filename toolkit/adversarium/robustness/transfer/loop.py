@@ -21,7 +21,7 @@ def climb(chains: Chains, turns: Iterator[list[Surrogate]], state: State) -> Ite
         state.step, state.models = step, models
         direction = gradient = state.gradient(state.point)
         for block in chains["update_dir_calculation"]:
-            direction = _shaped(block, direction, state.for_block(block), gradient.shape)
+            direction = _shaped(block, direction, state._for_block(block), gradient.shape)
         moved = state.point + state.step_size * state.threat.steepest(direction)
         state.point = state.threat.project(moved, state.x).detach()
         state.last_gradient, state.last_direction = gradient, direction
@@ -33,7 +33,7 @@ def differentiate(chains: Chains, ensemble: str, x: Tensor, state: State) -> Ten
     if chains["grad_calculation"]:
         block, *rest = chains["grad_calculation"]
         inner = chains | {"grad_calculation": rest}
-        state = state.for_block(block)
+        state = state._for_block(block)
         state.differentiate = lambda x, state: differentiate(inner, ensemble, x, state)
         return _shaped(block, x, state, x.shape).detach()
     transformations, total = chains["input_transformation"], torch.zeros_like(x)
@@ -42,7 +42,7 @@ def differentiate(chains: Chains, ensemble: str, x: Tensor, state: State) -> Ten
         changed = point = x.detach().clone().requires_grad_()
         for block, copy in zip(transformations, numbers, strict=True):
             changed = _shaped(
-                block, changed, state.for_block(block, copy=copy, point=point), x.shape
+                block, changed, state._for_block(block, copy=copy, point=point), x.shape
             )
         loss = _loss(chains["loss_function"][0], ensemble, changed, state)
         if loss.requires_grad:  # a step such as a comparison may have cut the graph
@@ -52,12 +52,12 @@ def differentiate(chains: Chains, ensemble: str, x: Tensor, state: State) -> Ten
 
 def _loss(block: Block, ensemble: str, x: Tensor, state: State) -> Tensor:
     if not block.layer and ensemble != "losses":
-        return _shaped(block, state.logits(x), state.for_block(block), x.shape[:1])
+        return _shaped(block, state.logits(x), state._for_block(block), x.shape[:1])
     losses = []
     for model in state.models:
         seen = model.features(x, block.option(block.layer)) if block.layer else model(x)
         # Rewired copies share their weights, and so their memory.
-        own = replace(state, models=[model]).for_block(block, model._fast)
+        own = replace(state, models=[model])._for_block(block, model._fast)
         losses.append(_shaped(block, seen, own, x.shape[:1]))
     return torch.stack(losses).mean(0)
 

@@ -56,9 +56,11 @@ class Pipeline:
     def __post_init__(self) -> None:
         checked = checked_options("Pipeline", signature(Pipeline).parameters, vars(self))
         vars(self).update(checked)
-        chains = self.chains()
+        chains = self._chains()
         if math.prod(block.n_copies for block in chains["input_transformation"]) > _MOST_COPIES:
-            raise InputError(f"input_transformation asks for over {_MOST_COPIES:,} copies a step. Use fewer.")
+            raise InputError(
+                f"input_transformation asks for over {_MOST_COPIES:,} copies a step. Use fewer."
+            )
         if len(chains["loss_function"]) != 1:
             raise InputError(f"loss_function is {self.loss_function!r}. Give exactly one block.")
 
@@ -72,11 +74,11 @@ class Pipeline:
         """A copy with other settings."""
         return replace(self, **checked_options("Pipeline", signature(Pipeline).parameters, changes))
 
-    def chains(self) -> Chains:
+    def _chains(self) -> Chains:
         """Each slot's blocks."""
         return {slot: BLOCKS.resolve(slot, getattr(self, slot)) for slot in SLOTS}
 
-    def stride(self, eps: float) -> float:
+    def _stride(self, eps: float) -> float:
         """The length of one step."""
         return self.step_size or self.pace * eps / min(self.steps, 10)
 
@@ -98,7 +100,7 @@ def fitted(pipeline: Pipeline, team: Team) -> Chains:
                 return False
         return True
 
-    return {slot: list(filter(applies, chain)) for slot, chain in pipeline.chains().items()}
+    return {slot: list(filter(applies, chain)) for slot, chain in pipeline._chains().items()}
 
 
 def _obstacle(block: Block, model: Surrogate, team: Team) -> str | None:

@@ -211,7 +211,7 @@ def _gain(full: torch.Tensor, without: torch.Tensor, size: int) -> dict[str, flo
 
 def _without_each(pipeline: Pipeline) -> list[tuple[str, Pipeline]]:
     found, plain = [], Pipeline()
-    for slot, chain in pipeline.chains().items():
+    for slot, chain in pipeline._chains().items():
         for block in chain:
             if block.name not in (getattr(plain, slot), "identity"):
                 rest = "|".join(each.spec for each in chain if each is not block)

@@ -64,7 +64,7 @@ def paths(
             rng,
             team,
             steps=pipeline.steps,
-            step_size=pipeline.stride(threat.eps),
+            step_size=pipeline._stride(threat.eps),
             baseline=cache(partial(_baseline, pipeline, team, clean, goals, threat, rng)),
             differentiate=partial(differentiate, chains, pipeline.ensemble),
             point=threat.random_start(clean, rng) if pipeline.random_start else clean,
@@ -124,7 +124,7 @@ def _check_skill(block: Block, before: Surrogate, after: Surrogate, team: Team) 
 
 
 def _apply(block: Block, models: list[Surrogate], state: State) -> list[Surrogate]:
-    answers = [block(model, state.for_block(block)) for model in models]
+    answers = [block(model, state._for_block(block)) for model in models]
     made = [each for one in answers for each in (one if isinstance(one, list) else [one])]
     if not (made and all(isinstance(each, Surrogate) for each in made)):
         raise InputError(f"The block {block.name} must return a surrogate, or a list of them.")

@@ -78,6 +78,6 @@ class State:
         """Add a warning to the result, once."""
         self.team.caveats[text] = None
 
-    def for_block(self, block: Block, owner: object = None, **changes: Any) -> "State":
+    def _for_block(self, block: Block, owner: object = None, **changes: Any) -> "State":
         """This state with the memory of one block, or of one block for one `owner`."""
         return replace(self, memory=self._memories.setdefault((block, owner), {}), **changes)

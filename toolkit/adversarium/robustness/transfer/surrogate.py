@@ -66,7 +66,7 @@ class Surrogate:
         features, logits = self._tapped(x, layer, stop=False)
         return features, logits
 
-    def rewired(self, rewiring: Rewiring) -> "Surrogate":
+    def _rewired(self, rewiring: Rewiring) -> "Surrogate":
         """This surrogate with changes at its joins or ReLUs."""
         self.anatomy  # noqa: B018 - worked out once, for all copies
         changed = copy.copy(self)
@@ -79,7 +79,7 @@ class Surrogate:
         changed._fast = changed._opened = self._around(network.eval().requires_grad_(False))
         return changed
 
-    def learner(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
+    def _learner(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
         """Logits from a copy of `network`, run in whichever mode it is in."""
         model = self._around(network)
         model._backend.learning = True  # type: ignore[attr-defined]

@@ -32,8 +32,8 @@ def in_batches_of(size: int, model: Callable[[Tensor], Tensor], x: Tensor) -> Te
 
 def needs_permission(path: Path, what: str, alternative: str) -> InputError:
     return InputError(
-        f"{path} {what}, so opening it can run any code. If you trust it, add --allow-pickle. "
-        f"Otherwise {alternative}."
+        f"{path} {what}, so opening it can run any code. If you trust it, add --allow-pickle to "
+        f"the report, or load it in a file.py:function. Otherwise {alternative}."
     )
 
 

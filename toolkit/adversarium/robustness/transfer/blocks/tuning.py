@@ -37,7 +37,7 @@ def snapshots(
     """The network as it trains, at evenly spaced batches. Copy it to keep it."""
     assert state.team.training is not None
     (x, y), network = state.team.training, copy.deepcopy(surrogate.network)
-    logits, weights = surrogate.learner(network), list(network.requires_grad_().parameters())
+    logits, weights = surrogate._learner(network), list(network.requires_grad_().parameters())
     optimiser = torch.optim.SGD(weights, schedule.lr, schedule.momentum, weight_decay=schedule.wd)
     # Batch norm can't train on a single record.
     batches = min(max(_FEWEST_BATCHES, -(-len(x) // schedule.mini_batch)), len(x) // 2)
@@ -81,7 +81,7 @@ def refreshed(surrogate: Surrogate, network: nn.Module, state: State) -> nn.Modu
     ]
     if state.team.training is None or not norms:
         return network
-    x, logits = state.team.training[0], surrogate.learner(network.eval())
+    x, logits = state.team.training[0], surrogate._learner(network.eval())
     for norm in norms:
         norm.train().reset_running_stats()
         norm.momentum = None  # a plain mean over the batches

@@ -21,7 +21,7 @@ _IAA_DECAYS = (0.98, 0.87, 0.73, 0.19)
 def skip_gradient(x: Tensor, state: State, *, gamma: Share = 0.5) -> Tensor:
     """Damp the gradient through each residual branch, so that the skip connections lead."""
     damped = Rewiring(branch=lambda value, _: with_backward(value, lambda slope: gamma * slope))
-    return state.gradient(x, [model.rewired(damped) for model in state.models])
+    return state.gradient(x, [model._rewired(damped) for model in state.models])
 
 
 @register.block("backpropagation", "nonlinear")
@@ -75,7 +75,7 @@ def linear(surrogate: Surrogate, state: State, *, layer: LayerName = 0.5) -> Sur
 
         return with_backward(value, rescale)
 
-    return surrogate.rewired(Rewiring(branch=branch, relu=relu))
+    return surrogate._rewired(Rewiring(branch=branch, relu=relu))
 
 
 @register.block("source_model_refinement", "ghost", needs=["weights"])
@@ -93,13 +93,13 @@ def ghost(
         return value * value.new_empty(shape).uniform_(1 - spread, 1 + spread)
 
     if surrogate.anatomy.joins:
-        return surrogate.rewired(Rewiring(skip=skip))
+        return surrogate._rewired(Rewiring(skip=skip))
     if not surrogate.anatomy.relus:
         raise InputError(
             f"The block ghost can't apply to the surrogate {surrogate.name!r}: it needs skip "
             "connections or ReLUs, and the network has neither."
         )
-    return surrogate.rewired(Rewiring(relu=lambda _, after, number: F.dropout(after, dropout)))
+    return surrogate._rewired(Rewiring(relu=lambda _, after, number: F.dropout(after, dropout)))
 
 
 @register.block("source_model_refinement", "iaa", needs=["residual"])
@@ -112,7 +112,7 @@ def intrinsic(surrogate: Surrogate, state: State, *, beta: Positive = 20) -> Sur
         [stages.index(grid) for grid in grids] if len(stages) > 1 else range(len(grids))
     )
     decays = np.interp(places / max(places.max(), 1), np.linspace(0, 1, 4), _IAA_DECAYS).tolist()
-    return surrogate.rewired(
+    return surrogate._rewired(
         Rewiring(
             branch=lambda value, join: decays[join.number] * value,
             relu=lambda before, after, number: F.softplus(before, beta),

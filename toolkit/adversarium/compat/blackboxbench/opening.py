@@ -1,0 +1,26 @@
+"""Opening the models and data to which a config's names are mapped."""
+
+from pathlib import Path
+
+from adversarium import datasets
+from adversarium.core.classifier import Classifier
+from adversarium.core.records import Records
+from adversarium.core.subject import adjusted
+from adversarium.zoo.files import open_model
+
+
+def records_in(source: str, split: str, size: int | None, channels_first: bool = True) -> Records:
+    """The first records of a named data set, a NIPS 2017 folder or a file."""
+    if source in datasets.names() or not (Path(source).suffix or Path(source).is_dir()):
+        return datasets.load(source, split, channels_first=channels_first)[:size]
+    if Path(source).is_dir():
+        return datasets.read_nips2017(source, size=size, channels_first=channels_first)
+    return datasets.read(source)[:size]
+
+
+def bounded_model(spec: str, notes: list[str]) -> Classifier:
+    model = open_model(spec)
+    if model.bounds is None:
+        notes.append(f"{spec} had no bounds, so 0 to 1 were assumed.")
+        return adjusted(model, bounds=(0, 1))
+    return model
