@@ -1,7 +1,9 @@
 import os
+import time
 from concurrent.futures import BrokenExecutor
 
 import numpy as np
+import psutil
 import pytest
 import samples
 from sklearn.ensemble import RandomForestClassifier
@@ -24,7 +26,16 @@ def test_local_processes_give_what_one_does_and_outlive_a_death():
         assert np.array_equal(references(executor=executor), references())
 
 
-def test_so_do_the_threads_of_a_dask_worker(tmp_path):
+def test_leaving_the_block_ends_unfinished_work():
+    with adv.open_executor(1) as executor:
+        worker = psutil.Process(executor.submit(os.getpid).result())
+        running, waiting = (executor.submit(time.sleep, 3600) for _ in range(2))
+    assert waiting.cancelled()
+    assert running.cancelled() or running.exception()
+    assert not worker.is_running()
+
+
+def test_the_threads_of_a_dask_worker_give_the_same_references(tmp_path):
     from distributed import LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
