@@ -52,7 +52,7 @@ def test_scores_follow_the_rules_as_written(sizes, seed):
 def test_a_model_that_fails_one_match_scores_zero_and_helps_no_attack():
     distances = np.array([[[1.0], [2.0]], [[8.0], [9.0]]])
     assert scores(distances, 5, {(1, 1)}) == {"m0": 1, "m1": 0, "a0": 1, "a1": 2}
-    assert np.isnan(scores(distances, 5, {(0, 0), (1, 1)})["a0"])
+    assert scores(distances, 5, {(0, 0), (1, 1)}) == {"m0": 0, "m1": 0, "a0": 8, "a1": 2}
 
 
 def test_the_interval_of_one_model_is_scipys():

@@ -314,6 +314,7 @@ def test_a_module_is_found_in_local_repo_path_and_read_afresh():
         ({"defence": None}, "Did you mean 'defense'"),
         ({"attack.kwargs.epss": 1}, "attack.kwargs: Unknown key 'epss'. Did you mean 'eps'"),
         ({"attack.kwargs.eps": -1}, "attack.kwargs: ValueError"),
+        ({"attack.kwargs.eps": 8}, "attack.kwargs.eps: .*did you mean 8/255"),
         ({"attack.module": "gone.away"}, "attack.module: there is no module 'gone.away'"),
         ({"attack.name": "FastGradient"}, "attack.name: .*Did you mean 'FastGradientMethod'"),
         ({"model.module": "armory.baseline_models.pytorch.xview"}, "model.module: Unknown"),

@@ -64,7 +64,7 @@ def test_each_notebook_costs_only_its_own_marks(tmp_path, monkeypatch):
     hand_in(work / "c.ipynb", "rule_advantage = lambda a, b: a.mean()", "print('✓ Correct.')")
     hand_in(work / "d.ipynb", "print('another course')")
     hand_in(work / ".ipynb_checkpoints/e.ipynb", SECOND)
-    (work / "f.ipynb").write_text('{"cells": [')
+    (work / "f.ipynb.txt").write_text('{"cells": [')
     monkeypatch.setattr(sys, "argv", ["adversarium", "grade", "work"])
     monkeypatch.chdir(tmp_path)
     for code in (0, 2):  # the second run must not replace the marks
@@ -131,7 +131,8 @@ def test_stamping_sets_one_address_everywhere_and_can_be_undone(tmp_path):
     assert "/owner/name/main/images/threats/01.png)" in text_of(lesson)
     assert "Open in Binder" in (tmp_path / "README.md").read_text(encoding="utf-8")
     assert stamp(address, tmp_path) == []
-    stamp("https://git.example.org/name", tmp_path)
+    stamp("https://git.example.org/name", tmp_path, "dev")
+    assert 'REPOSITORY = "https://git.example.org/name@dev"' in text_of(lesson)
     assert "Colab" not in text_of(lesson)
     with pytest.raises(adv.InputError, match="https address"):
         stamp('https://example.org/"; print(1)', tmp_path)

@@ -165,3 +165,17 @@ def test_adversarial_training_drops_the_fragile_features(framework, request):
     weak, strong = (audit(each, (x, y), "pgd", threat=threat) for each in (model, trained))
     # The strong feature alone holds on Φ(2 - 0.6) = 92%.
     assert weak.robust_accuracy < 0.1 < 0.87 < strong.robust_accuracy < 0.95
+
+
+def test_noise_behind_labels_is_noticed_though_no_clean_record_shows_it():
+    layer = linear(classes=2)
+    x, y = own_labels(layer, 200, 12)
+    margins = np.ptp(adv.Classifier(layer).logits(x), axis=1)
+    data = x[margins > 1][:20], y[margins > 1][:20]
+    for noise in (0, 0.02):
+        inner = defend(
+            adv.Classifier(layer), lambda x, noise=noise: x + noise * torch.randn_like(x)
+        )
+        model = adv.Classifier(inner.predict, (0, 1), outputs="labels", n_classes=2)
+        result = audit(model, data, "rays", threat=adv.Threat("inf", 0.1, 20))
+        assert warns(result, "answers are random") == bool(noise)

@@ -10,7 +10,7 @@ from torch import nn
 from toys import conv_net, linear, own_labels, uniform
 
 import adversarium as adv
-from adversarium.compat import blackboxbench
+from adversarium.cli import configs
 from adversarium.robustness import transfer
 
 THREAT = adv.Threat("inf", 0.05)
@@ -136,9 +136,11 @@ def test_the_widgets_config_reproduces_its_row(cnn, tmp_path):
     )
     panel = adv.widgets.transfer(models, records, THREAT, dataset="fashion-small", seed=3)
     panel.controls["input_transformation"].value = "DI"
+    panel.redraw()
     text = html.unescape(re.search(r"<pre[^>]*>(.*?)</pre>", panel.view.value, re.DOTALL)[1])
     (tmp_path / "c.json").write_text(text)
-    results = blackboxbench.run(tmp_path / "c.json")
+    configs.run(tmp_path / "c.json", output_dir=tmp_path)
+    results = {each.name: adv.load(tmp_path / f"c.{each.name}.result.json") for each in models}
     exec(panel.call, namespace := {"adv": adv, "models": models, "records": records})
     assert [each.table.n_fooled[0] for each in results.values()] == namespace["table"].n_fooled[
         :2
@@ -164,3 +166,12 @@ def test_a_typical_mistake_is_named(exercise, answer, message):
     feedback = adv.check(exercise, answer)
     assert not feedback
     assert message in feedback.message
+
+
+def test_a_surrogate_that_takes_either_layout_gets_the_one_on_which_it_is_right():
+    network = torch.nn.Sequential(torch.nn.Flatten(), linear(192))
+    model, threat = adv.Classifier(network, (0, 1)), adv.Threat("inf", 0.1)
+    data = own_labels(model, 40, 8, 8, 3)
+    result = adv.robustness.audit(model, data, threat, "i_fgsm", surrogates=[network])
+    assert result.robust_accuracy < 0.1
+    assert list(transfer.matrix([model], [model], data, threat, "i_fgsm").n_attacked) == [40]

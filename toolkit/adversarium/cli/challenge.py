@@ -160,10 +160,8 @@ def _with_options(rules: Rules, context: typer.Context) -> Rules:
 
 def _open(spec: str, bounds: str | None) -> Any:
     script, _, name = spec.rpartition(":")
-    if script.endswith(".py"):  # it may give a Foolbox 1 model, which is no Classifier
-        model = model_in_script(Path(script), name)
-    else:
-        model = open_model(spec)
+    # A script may give a Foolbox 1 model, which is no Classifier.
+    model = model_in_script(Path(script), name) if script.endswith(".py") else open_model(spec)
     if speaks_foolbox(model):
         return model
     model = model if isinstance(model, Classifier) else Classifier(model, name=name)

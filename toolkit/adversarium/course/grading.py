@@ -19,6 +19,8 @@ from adversarium.core.progress import progress_bar
 from adversarium.course.copying import lessons, tagged
 
 _CHECK = re.compile(r"""\bcheck\(\s*["'](\w+)["'],\s*(\w+)""")
+# Browsers add endings, and an archive gets a row so that nobody is passed over in silence.
+_HANDED_IN = re.compile(r"\.ipynb(\.|$)|\.(zip|7z|rar|tar|gz)$", re.IGNORECASE)
 _MOST_GIGABYTES = 4
 
 
@@ -26,8 +28,10 @@ def grade(folder: Path, seconds: float = 300) -> pd.DataFrame:
     """One row for each notebook in or below `folder`. Their code is run, and not in a sandbox."""
     paths = [
         path
-        for path in sorted(folder.rglob("*.ipynb"))
-        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and _HANDED_IN.search(path.name)
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
     ]
     if not paths:
         raise InputError(f"There is no notebook in {folder}. Give the folder of handed-in work.")

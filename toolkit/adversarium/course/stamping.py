@@ -23,6 +23,9 @@ def stamp(address: str, root: Path, branch: str = "main") -> list[Path]:
         raise InputError(f"address is {address!r}. Give a public https address that git can clone.")
     if not (sources := sorted(root.glob("notebooks/*.ipynb"))):
         raise InputError(f"{root.resolve()} has no notebooks/. Run this at the top of a checkout.")
+    if not re.fullmatch(r"[\w./-]+", branch):
+        raise InputError(f"branch is {branch!r}. Give the name of a git branch.")
+    source = f"{address}@{branch}" if address and branch != "main" else address
     github, contents = _GITHUB.fullmatch(address), {}
 
     def badged(text: str, name: str) -> str:
@@ -38,9 +41,7 @@ def stamp(address: str, root: Path, branch: str = "main") -> list[Path]:
     for path in sources:
         notebook = nbformat.read(path, 4)
         for cell in tagged(notebook, "install"):
-            cell.source = re.sub(
-                r'(?m)^REPOSITORY = ".*"', f'REPOSITORY = "{address}"', cell.source
-            )
+            cell.source = re.sub(r'(?m)^REPOSITORY = ".*"', f'REPOSITORY = "{source}"', cell.source)
         for cell in notebook.cells:
             cell.source = badged(cell.source, path.name)
         # A notebook on Colab has no files beside it.

@@ -109,7 +109,7 @@ def transfer(
             "adv.plots.transfer_matrix(table)"
         )
 
-    return Panel(controls, draw)
+    return Panel(controls, draw, slow=True)
 
 
 def _chains(slot: str, can_train: bool) -> list[str]:

@@ -22,7 +22,11 @@ def counted(results: pd.DataFrame, top: int) -> pd.DataFrame:
     strength = sound.groupby("model")["distance"].median()
     everyone = results.loc[~results["model"].isin(failures["model"]), "model"]
     best_models = strength.nlargest(top, keep="all").index if len(sound) else everyone
-    attacks = results[results["model"].isin(best_models)]
+    # If every model has failed somewhere, the matches that were finished must do.
+    usable = (
+        results["model"].isin(best_models) if len(everyone) else results["status"] != MODEL_FAILED
+    )
+    attacks = results[usable]
     reach = attacks[attacks["track"] == UNTARGETED].groupby("attack")["distance"].median()
     best = untargeted[untargeted["attack"].isin(reach.nsmallest(top, keep="all").index)]
     models = _closest(pd.concat([failures, best]))

@@ -10,7 +10,7 @@ from adversarium.compat.armory.config import Attack, Sweep, Targets
 from adversarium.compat.armory.importing import Finder, blaming, build
 from adversarium.core.attacking.art_attacks import constructor_parameters
 from adversarium.core.errors import InputError, unknown
-from adversarium.core.threat import Threat
+from adversarium.core.threat import Threat, check_eps
 
 _COUNTS = ("max_iter", "max_epochs", "max_eval", "init_eval", "init_size")  # 1 in a check
 
@@ -50,6 +50,9 @@ class Attacker:
             self._threshold = chosen.threshold
         threats = [_claimed(attack, section) for attack, _ in self._levels]
         self.threat = max(threats, key=lambda each: np.inf if each.eps is None else each.eps)
+        with blaming("attack.kwargs.eps"):
+            box = (np.full(estimator.input_shape, side, float) for side in self._bounds)
+            check_eps(self.threat, *box)
 
     def __call__(
         self, x: np.ndarray, goals: np.ndarray | None, predict: Callable[[np.ndarray], np.ndarray]

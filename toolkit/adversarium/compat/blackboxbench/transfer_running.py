@@ -73,7 +73,7 @@ def run_transfer(
     )
     results: dict[str, RobustnessResult] = {}
     for path, spec in mapped.items():
-        model, last = facing(models[spec], study.x, "target")
+        model, last = facing(models[spec], study.x, study.y, "target")
         x = (study.x.movedim(1, -1) if last else study.x).contiguous().numpy()
         records = Records(x, data.y, class_names=data.class_names)
         result = robustness.audit(model, records, threat, [made], targets=goals, seed=stage.seed)

@@ -11,6 +11,7 @@ from adversarium.core.threat import BoundThreat
 
 ALREADY_WRONG, FOOLED, HELD, FAILED = "already wrong", "fooled", "held", "failed"
 VOTES = 11
+_PAIRS, _BISECTIONS = 4, 8
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class Ruling:
 class Judge:
     """Asks the original model, and a random one by majority vote."""
 
-    def __init__(self, answers: Answers, sample: Tensor) -> None:
+    def __init__(self, answers: Answers, sample: Tensor, *, labels_only: bool = False) -> None:
         self._answers = answers
-        first, second = (answers.safely(sample)[0] for _ in range(2))
-        self.is_random = not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
+        first = answers.safely(sample)[0]
+        self.is_random = not self._repeats(sample, first)
+        if labels_only and not self.is_random:  # noise changes a label only near a boundary
+            edges = self._near_boundaries(sample, first.argmax(1))
+            self.is_random = not self._repeats(edges, answers.safely(edges)[0])
 
     def predict(
         self, x: Tensor, stand_in: Answers | None = None
@@ -86,6 +90,20 @@ class Judge:
         )
         fooled = passed.all(1) & threat.fooled(predictions, y) & (distance > 0)
         return Ruling(checked, faults, fooled, distance, predictions, probabilities)
+
+    def _repeats(self, x: Tensor, logits: Tensor) -> bool:
+        again = self._answers.safely(x)[0]
+        return torch.allclose(logits, again, rtol=1e-4, atol=1e-5, equal_nan=True)
+
+    def _near_boundaries(self, x: Tensor, labels: Tensor) -> Tensor:
+        """Points on both sides of the boundary between some records of different classes."""
+        near, own = x[:_PAIRS], labels[:_PAIRS]
+        far = x[(labels != own[:, None]).int().argmax(1)]
+        for _ in range(_BISECTIONS):
+            middle = (near + far) / 2
+            same = per_record(self._answers.safely(middle)[0].argmax(1) == own, x)
+            near, far = torch.where(same, middle, near), torch.where(same, far, middle)
+        return torch.cat([near, far])
 
 
 def _within_threat(candidates: Tensor, x: Tensor, threat: BoundThreat) -> Tensor:

@@ -83,7 +83,8 @@ def build_arena(
         Answers(logits_of(each, channels_last, columns), *sizes)
         for each in (fed_like(model, fast), fast)
     )
-    judge = Judge(original, x[:RANDOMNESS_SAMPLE].to(model.device))
+    sample = x[:RANDOMNESS_SAMPLE].to(model.device)
+    judge = Judge(original, sample, labels_only=model.access == "labels")
     goals = y if targets is None else to_tensor(targets)
     return Arena(copied, model.device, judge, bound, x, y, goals, origins, seed)
 

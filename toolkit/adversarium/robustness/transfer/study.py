@@ -36,7 +36,8 @@ class Scene:
         values = exact_float(numeric(self.data, "records"))
         self.channels_last = is_channels_last(values, lead)
         self.x = as_attacks_see(values, self.channels_last)
-        lead, last = facing(lead, self.x, "model")
+        numbered = to_tensor(self.data.y) if self.data.y.dtype.kind == "i" else None
+        lead, last = facing(lead, self.x, numbered, "model")
         self._clean = (self.x.movedim(1, -1) if last else self.x).numpy()
         inputs = self._clean if self.x.ndim == 4 else self.data.x
         self._own = Records(inputs, self.data.y, class_names=self.data.class_names)
@@ -45,7 +46,7 @@ class Scene:
 
     def answers(self, model: Classifier) -> Answers:
         """A model of the same task, as a function of tensors like `x`."""
-        ready, last = facing(model, self.x, "model")
+        ready, last = facing(model, self.x, self.y, "model")
         if ready.access == "labels":
             ready.n_classes = model.n_classes or len(self.classes.labels)
         check_alike(ready, self.lead)

@@ -16,7 +16,7 @@ from adversarium.core.records import as_records
 from adversarium.core.subject import Classes, adjusted, numeric
 from adversarium.robustness.transfer.surrogate import Surrogate
 
-_SAMPLE = 4
+_SAMPLE, _TELLING_SAMPLE = 4, 64
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Team:
     ) -> "Team":
         models = []
         for given in named(surrogates, "surrogates"):
-            model, channels_last = facing(given, x, "surrogate")
+            model, channels_last = facing(given, x, y, "surrogate")
             require_gradients(model)
             check_alike(model, target)
             models.append(Surrogate(model, channels_last, x))
@@ -76,21 +76,26 @@ def named(models: Any, argument: str) -> list[Classifier]:
     return list(found.values())
 
 
-def facing(model: Classifier, x: Tensor, role: str) -> tuple[Classifier, bool]:
-    """A copy of `model` that has answered on `x`, and whether it takes the channels last."""
-    sample, stated = x[:_SAMPLE].cpu(), model._space.channels_first
-    habit = model._backend.channels_first is False
+def facing(model: Classifier, x: Tensor, y: Tensor | None, role: str) -> tuple[Classifier, bool]:
+    """A copy of `model` that has answered on `x`, and whether it takes the channels last.
+
+    A model that flattens its input takes both layouts; then its accuracy on `y` decides.
+    """
+    stated, habit = model._space.channels_first, model._backend.channels_first is False
     layouts = [False] if x.ndim != 4 else [habit, not habit] if stated is None else [not stated]
-    errors = []
+    sample, errors, taken = x[: _SAMPLE if len(layouts) == 1 else _TELLING_SAMPLE].cpu(), [], []
     for last in layouts:
         candidate = adjusted(model, channels_first=not last)
         try:
-            candidate._logits((sample.movedim(1, -1) if last else sample).numpy(), 2)
+            logits = candidate._logits((sample.movedim(1, -1) if last else sample).numpy(), 2)
         except InputError as error:
             errors.append(error)
         else:
-            return candidate, last
-    raise InputError(f"The {role} {model.name!r} can't take these records: {errors[0]}")
+            right = 0 if y is None else int((logits.argmax(1) == y[: len(sample)].numpy()).sum())
+            taken.append((right, candidate, last))
+    if not taken:
+        raise InputError(f"The {role} {model.name!r} can't take these records: {errors[0]}")
+    return max(taken, key=lambda each: each[0])[1:]
 
 
 def require_gradients(model: Classifier) -> None:
