@@ -1,5 +1,6 @@
 """Write the pages that come from the code: `make docs`. A test keeps them current."""
 
+import functools
 import importlib
 import inspect
 from collections.abc import Iterable, Iterator
@@ -8,8 +9,15 @@ from typing import Any
 
 from adversarium.core.blocks import BLOCKS, SLOTS
 from adversarium.core.registry import MEMBERSHIP, ROBUSTNESS, Attack, Registry
+from adversarium.robustness.transfer import Pipeline, presets
 
 COMPAT = ("armory", "avc", "blackboxbench", "privacy_evaluator")
+# The package makes these, so their constructors are not public.
+RETURNED = (
+    *("Checklist", "Comparison", "MembershipResult", "ModelServer", "Outcome"),
+    *("References", "Report", "RobustnessResult", "Standings"),
+)
+PROPERTY = property | functools.cached_property
 NOTE = "<!-- Written by docs/generate.py. -->"
 
 
@@ -20,15 +28,18 @@ def table(header: str, rows: Iterable[Iterable[str]]) -> str:
 
 def call(name: str, parameters: Iterable[inspect.Parameter]) -> str:
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return f"`{name}({', '.join(map(str, bare))})`"
+    return f"`{name}{inspect.Signature(bare)}`"
 
 
 def first_line(value: Any) -> str:
-    return (inspect.getdoc(value) or "").partition("\n")[0]
+    line = (inspect.getdoc(value) or "").partition("\n")[0]
+    return line if line.endswith((".", "?")) else ""  # else it is a data class's signature
 
 
 def spec(name: str, options: dict[str, inspect.Parameter]) -> str:
-    return call(name, options.values()) if options else f"`{name}`"
+    plain = inspect.signature(Pipeline).parameters if name in presets() else {}
+    own = (each for key, each in options.items() if key not in plain or each != plain[key])
+    return call(name, own).replace("(*, ", "(").replace("()", "")
 
 
 def attacks(registry: Registry, entries: Iterable[Attack]) -> str:
@@ -63,6 +74,8 @@ def catalogue() -> Iterator[str]:
     }
     for kind, title in kinds.items():
         yield f"## {title}"
+        if kind == "surrogates":
+            yield "Each takes every setting of a `Pipeline`, and shows those that it changes."
         entries = ROBUSTNESS.entries.values()
         yield attacks(
             ROBUSTNESS,
@@ -81,11 +94,9 @@ def catalogue() -> Iterator[str]:
 
 def members(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """A public name and, for a class, its methods and properties."""
-    if isinstance(value, property) or not callable(value):
-        yield f"`{name}`", first_line(value) if isinstance(value, property) else ""
-    elif (inspect.isclass(value) and "__init__" not in vars(value)) or "Result" in name.split(".")[
-        -1
-    ]:
+    if isinstance(value, PROPERTY) or not callable(value):
+        yield f"`{name}`", first_line(value) if isinstance(value, PROPERTY) else ""
+    elif name in RETURNED or (inspect.isclass(value) and "__init__" not in vars(value)):
         yield f"`{name}`", first_line(value)
     else:
         yield call(name, inspect.signature(value).parameters.values()), first_line(value)
@@ -93,7 +104,7 @@ def members(name: str, value: Any) -> Iterator[tuple[str, str]]:
         for key in dir(value):
             owner = next(base for base in value.__mro__ if key in vars(base))
             member = getattr(value, key)
-            shown = callable(member) or isinstance(member, property)
+            shown = callable(member) or isinstance(member, PROPERTY)
             if shown and key[0] != "_" and owner.__module__.startswith("adversarium"):
                 yield from members(f"{name}.{key}", member)
 

@@ -20,7 +20,10 @@ def fastest(calls, rounds=3):
 
 
 def footprint(command, **options):
-    """Seconds, and the peak resident gigabytes of a command with all its children."""
+    """Seconds, and the peak resident gigabytes of a command with all its children.
+
+    Pages that they share count once, as they do against a container's limit.
+    """
     start, peak = time.perf_counter(), 0
     with psutil.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
@@ -28,8 +31,10 @@ def footprint(command, **options):
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.05)
+                uses = [each.memory_full_info() for each in family]
+                shared = max(each.rss - each.uss for each in uses)
+                peak = max(peak, shared + sum(each.uss for each in uses))
+            time.sleep(0.25)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return time.perf_counter() - start, peak / 1e9

@@ -2,9 +2,11 @@
 
 import sys
 
+import challenge
 import footprint
 import membership
 import pgd
+import predictions
 import queries
 import standard
 
@@ -17,6 +19,9 @@ PARTS = {
     "table": membership.table_scaling,
     "attacks": membership.attacks,
     "memory": membership.memory,
+    "predictions": predictions.scaling,
+    "challenge-server": challenge.server,
+    "champion": challenge.champion,
     "widgets": footprint.widgets,
     "notebooks": footprint.notebooks,
 }
