@@ -58,7 +58,9 @@ class Pipeline:
         vars(self).update(checked)
         chains = self.chains()
         if math.prod(block.n_copies for block in chains["input_transformation"]) > _MOST_COPIES:
-            raise InputError(f"input_transformation asks for over {_MOST_COPIES:,} copies a step. Use fewer.")
+            raise InputError(
+                f"input_transformation asks for over {_MOST_COPIES:,} copies a step. Use fewer."
+            )
         if len(chains["loss_function"]) != 1:
             raise InputError(f"loss_function is {self.loss_function!r}. Give exactly one block.")
 
