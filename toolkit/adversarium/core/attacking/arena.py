@@ -116,7 +116,11 @@ class Arena:
             raise
         except Exception as error:
             return {"reason": describe(error)}
-        ruling = self.judge.rule(candidates, x, y, self.threat, minimal=attack.minimal)
+        refuted = (oracle.queries > 0) & ~self.threat.allows(oracle.closest)
+        refuted &= attack.access != "gradients"
+        ruling = self.judge.rule(
+            candidates, x, y, self.threat, minimal=attack.minimal, refuted=refuted
+        )
         fooled = ruling.fooled.cpu()
         troubles, flat, _ = oracle._evidence()
         faults = np.array(

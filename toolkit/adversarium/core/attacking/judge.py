@@ -49,9 +49,19 @@ class Judge:
         return logits.argmax(2).mode(0).values, logits.softmax(2).mean(0).float(), errors[0]
 
     def rule(
-        self, candidates: Tensor, x: Tensor, y: Tensor, threat: BoundThreat, *, minimal: bool
+        self,
+        candidates: Tensor,
+        x: Tensor,
+        y: Tensor,
+        threat: BoundThreat,
+        *,
+        minimal: bool,
+        refuted: Tensor,
     ) -> Ruling:
-        """Check that each candidate is finite, in bounds, within eps, and meets the goal."""
+        """Check that each candidate is finite, in bounds, within eps, and meets the goal.
+
+        `refuted` marks the records whose queries have all failed.
+        """
         finite = candidates.isfinite().flatten(1).all(1)
         candidates = torch.where(per_record(finite, x), candidates, x)
         rounding = 4 * torch.finfo(torch.float32).eps * (x.abs() + (candidates - x).abs())
@@ -66,13 +76,14 @@ class Judge:
         predictions, probabilities, errors = self.predict(checked)
         # A model that rounds its input can have a step right at eps, as at 0.1 = 25.5/255. An
         # example that only our own rounding undid must not pass for robustness.
-        nudged = in_bounds & within_eps & (checked != candidates).flatten(1).any(1)
-        rows = torch.nonzero(nudged & ~threat.fooled(predictions, y) & (not self.is_random))[:, 0]
-        as_given = threat.confine(candidates[rows], x[rows])
-        again, chances, _ = self.predict(as_given)
-        undone = threat.fooled(again, y[rows]) & ~chances.isnan().any(1)
-        for kept, new in ((checked, as_given), (predictions, again), (probabilities, chances)):
-            kept[rows[undone]] = new[undone]
+        nudged = (checked != candidates).flatten(1).any(1) & ~threat.fooled(predictions, y)
+        nudged &= in_bounds & threat.allows(threat.distance(candidates, x)) & ~refuted
+        if len(rows := torch.nonzero(nudged)[:, 0]) and not self.is_random:
+            as_given = threat.confine(candidates[rows], x[rows])
+            again, chances, _ = self.predict(as_given)
+            undone = threat.fooled(chances.clamp_min(1e-30).log(), y[rows])
+            for kept, new in ((checked, as_given), (predictions, again), (probabilities, chances)):
+                kept[rows[undone]] = new[undone]
         checks = {
             "the candidate holds NaN or infinity": finite,
             "the candidate leaves the model's bounds, or changes a frozen feature": in_bounds,
