@@ -63,7 +63,7 @@ def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run(net, data, attack, norm, eps, bounds=(0, 1), **options):
+def run(net, data, attack, norm, eps, bounds=(0, 1), rounding=0, **options):
     """Audit, and check the outcome without trusting the audit's judge."""
     model = adv.Classifier(net, bounds)
     if attack in TRANSFER:
@@ -88,8 +88,10 @@ def run(net, data, attack, norm, eps, bounds=(0, 1), **options):
     assert (distances[status != "fooled"] == 0).all()
     fooled = status == "fooled"
     np.testing.assert_allclose(result.records.distance[fooled], distances[fooled])
-    answers = adv.Classifier(net, batch_size=1).predict(examples)
-    assert (answers == options["targets"] if "targets" in options else answers != y)[fooled].all()
+    logits = adv.Classifier(net, batch_size=1).logits(examples)
+    answers, tied = logits.argmax(1), np.ptp(np.sort(logits)[:, -2:], axis=1) < rounding
+    met = answers == options["targets"] if "targets" in options else answers != y
+    assert (met | tied)[fooled].all()
     return result
 
 
@@ -185,6 +187,8 @@ def test_large_values_with_a_bound_for_each_feature(attack, norm, eps, dtype):
     layer.bias.data -= layer.weight.data @ torch.tensor(low).float().flatten()
     net = torch.nn.Sequential(torch.nn.Flatten(), layer)
     x = (uniform(30, 1, 3, 4) + low).astype(dtype)
-    result = run(net, (x, adv.Classifier(net).predict(x)), attack, norm, eps, bounds=(low, low + 1))
+    # Sums of thousands in float32 differ between batch sizes by more than an attack's lead.
+    data = x, adv.Classifier(net).predict(x)
+    result = run(net, data, attack, norm, eps, bounds=(low, low + 1), rounding=1e-3)
     assert result.robust_accuracy < 1
     assert result.examples.dtype == dtype
