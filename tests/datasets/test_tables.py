@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import adversarium as adv
-from adversarium.datasets.readers import limits
+from adversarium.datasets.readers import cells, limits
+from adversarium.datasets.readers.labels import match_labels
 
 CLEAN = "member,label,p_0,p_1,site\n1,0,0.75,0.25,a\n0,1,0.5,0.5,b\n1,1,0.125,0.875,a\n0,0,1,0,b\n"
 CHANGES = {
@@ -117,3 +118,68 @@ def test_images_of_every_depth_and_a_damaged_one(tmp_path):
     (tmp_path / "grey/cut.png").write_bytes((tmp_path / "grey/1.PNG").read_bytes()[:45])
     with pytest.raises(adv.InputError, match=r"cut\.png"):
         adv.datasets.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("a.tif", "<u2"), ("a.tif", ">u2"), ("a.pgm", "<u2"), ("a.png", "<u2")]
+)
+def test_images_of_16_bits(tmp_path, name, kind):
+    (tmp_path / "grey").mkdir()
+    Image.fromarray(np.full((4, 4), 51 * 257, kind)).save(tmp_path / "grey" / name)
+    assert adv.datasets.read(tmp_path).x == pytest.approx(np.full((1, 1, 4, 4), 0.2))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.float32(0.5), "floating-point"), (np.int32(200), "32-bit"), (np.uint16(200), "as black")],
+)
+def test_images_that_would_be_black_are_refused(tmp_path, value, message):
+    (tmp_path / "grey").mkdir()
+    Image.fromarray(np.full((4, 4), value)).save(tmp_path / "grey/scan.tif")
+    with pytest.raises(adv.InputError, match=rf"scan\.tif.*{message}"):
+        adv.datasets.read(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_parquet_text_stays_text(tmp_path, kind):
+    codes = ["01234", "99999", "1234"]
+    frame = pd.DataFrame({"zip": codes, "site": [*codes[:2], None], "label": codes}, dtype=kind)
+    frame.assign(n=pd.Categorical([1, 2, 1])).to_parquet(tmp_path / "t.parquet")
+    records = adv.datasets.read(tmp_path / "t.parquet", attributes="site")
+    assert records.x.to_dict("list") == {"zip": codes, "n": [1, 2, 1]}
+    assert (list(records.y), list(records.attributes["site"].dropna())) == (codes, codes[:2])
+
+
+@pytest.mark.parametrize(
+    ("columns", "labels"),
+    [
+        ("p_-1,p_1", ("-1", "1")),
+        ("P -1,P +1", ("-1", "+1")),
+        ("p_-2,p_-1", ("-2", "-1")),
+        ("p-0,p-1", ("0", "1")),
+        ("p_A,p_A-", ("A", "A-")),
+        ("p_1-2,p_12", ("1-2", "12")),
+    ],
+)
+def test_a_minus_in_a_class(tmp_path, columns, labels):
+    rows = pd.read_csv(io.StringIO(CLEAN))
+    text = rows.assign(label=np.array(labels)[rows["label"]]).to_csv(index=False)
+    assert read(tmp_path, text.replace("p_0,p_1", columns)) == RIGHT
+
+
+def test_a_minus_sign_tells_columns_apart():
+    assert cells.key("lag_-1") != cells.key("lag_1") == cells.key("Lag-1")
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "places"),
+    [
+        (["F", "T"], [0, 1], [0, 1]),
+        (["yes", "No", "1"], [False, True], [1, 0, 1]),
+        (["F", "M"], [0, 1], [-1, -1]),
+        (["F", "N"], [0, 1], [-1, -1]),
+        (["0", "M"], ["M", "F"], [-1, 0]),
+    ],
+)
+def test_yes_and_no_must_fit_all_labels(labels, classes, places):
+    assert list(match_labels(np.array(labels), classes)) == places

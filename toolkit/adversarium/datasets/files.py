@@ -1,6 +1,6 @@
 """Users' data files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Reading:
     Attributes:
         label, attributes, features: A table's columns. By default, all others are features.
         image: The height, width and channels that images get; None follows the images.
+        text: Picks, from a table's features, those that stay text even where they spell numbers.
     """
 
     label: str = "label"
@@ -28,6 +29,7 @@ class Reading:
     image: images.Shape = (None, None, None)
     size: int | None = None
     seed: int = 0
+    text: Callable[[list[str]], list[str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -152,14 +154,16 @@ def _read_folder(folder: Path, how: Reading) -> Sample:
 def _table_records(table: tables.Table, how: Reading) -> Records:
     """Unless features are named, they include the attributes that have no gaps."""
     label = table.find(how.label)
-    attributes = pd.DataFrame(
-        {name: table.attribute(name) for name in how.attributes}, table.frame.index
-    )
     spelled = {table.find(name): name for name in how.attributes}
-    gaps = {column for column, name in spelled.items() if attributes[name].isna().any()}
+    gaps = {column for column, name in spelled.items() if table.attribute(name).isna().any()}
     features = how.features or [
         spelled.get(name, name) for name in table.frame.columns if name not in {label, *gaps}
     ]
     if label in map(table.find, features):
         raise InputError(f"{table.path}: {label!r} is both the label and a feature. Check --label.")
+    if how.text:
+        table = table.with_text(how.text(list(features)), how.label)
+    attributes = pd.DataFrame(
+        {name: table.attribute(name) for name in how.attributes}, table.frame.index
+    )
     return Records(table.features(features), table.labels(label), attributes=attributes)

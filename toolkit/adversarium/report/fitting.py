@@ -13,6 +13,7 @@ from adversarium.core.subject import Classes, adjusted, examine
 from adversarium.datasets.files import Sample, as_floats
 from adversarium.datasets.readers.images import Shape
 from adversarium.datasets.readers.labels import match_labels
+from adversarium.report.categories import known_categories, respelled
 from adversarium.report.settings import Settings
 from adversarium.zoo.hub import HubModel
 
@@ -83,21 +84,26 @@ def fit_images(
     return model, sets
 
 
+def text_columns(model: Classifier, settings: Settings, columns: list[str]) -> list[str]:
+    """The columns for which the model has text categories, such as 0, 1, 2 and 3+."""
+    known = known_categories(model.model, _choices(model, settings, columns)[0])
+    return [name for name, each in known.items() if each.certain and each.textual]
+
+
 def fit_columns(model: Classifier, sets: Sets, settings: Settings, notes: list[str]) -> Sets:
     """The columns that the model takes. If it doesn't name them, it may not take the attributes."""
     columns = list(sets["members"].x.columns)
-    if settings.features or hasattr(model.model, "feature_names_in_"):
-        choices = [columns]
-    else:
-        choices = [columns, [name for name in columns if name not in (settings.slice_by or ())]]
+    choices = _choices(model, settings, columns)
     for chosen in filter(None, choices):
         tables = {side: changed(each, x=each.x[chosen]) for side, each in sets.items()}
+        tables, remarks = _in_known_spelling(model, tables, settings)
         try:
             tables = _as_taken(model, tables)
             examine(model, **tables)
         except InputError as error:
             refusal = error
             continue
+        notes += remarks
         if len(choices) > 1:
             notes.append(f"The model was given these columns, in order: {listing(chosen, 30)}.")
         return tables
@@ -105,6 +111,48 @@ def fit_columns(model: Classifier, sets: Sets, settings: Settings, notes: list[s
         f"{refusal} The table's columns are {listing(columns, 30)}; choose and order the model's "
         "with -p features."
     )
+
+
+def _choices(model: Classifier, settings: Settings, columns: list[str]) -> list[list[str]]:
+    if settings.features or hasattr(model.model, "feature_names_in_"):
+        return [columns]
+    fewer = [name for name in columns if name not in (settings.slice_by or ())]
+    width = getattr(model.model, "n_features_in_", None)
+    return [fewer, columns] if len(fewer) == width else [columns, fewer]
+
+
+def _in_known_spelling(
+    model: Classifier, tables: Sets, settings: Settings
+) -> tuple[Sets, list[str]]:
+    """The tables with their text as the model's encoders spell it, and notes on the rest."""
+    seen = tables["members"].x
+    categories = known_categories(model.model, list(seen.columns))
+    fitted, notes = {}, []
+    for side, records in tables.items():
+        x = records.x.copy()
+        for name, known in categories.items():
+            x[name], unknown = respelled(x[name], known)
+            if not (unknown and known.certain):
+                continue
+            # In a column of names or IDs, every non-member's value is rightly new.
+            if unknown == len(x) and (side == "members" or seen[name].nunique() <= len(seen) / 2):
+                raise InputError(
+                    f"{getattr(settings, side)}: the model knows no value in the column {name!r}. "
+                    f"It holds {records.x[name].head(1).item()!r}, and the model's categories are "
+                    f"{listing(list(map(repr, known.values)), 6)}. Spell them as in training."
+                )
+            notes.append(
+                f"In the column {name!r}, {unknown:,} of the {side.replace('_', '-')} have a value "
+                "that the model's encoder doesn't know."
+            )
+        fitted[side] = changed(records, x=x)
+    text = seen.select_dtypes(exclude=["number", "bool"])
+    if unchecked := [name for name in text if not getattr(categories.get(name), "certain", False)]:
+        notes.append(
+            f"The text in {listing(unchecked, 12)} was read without spaces around it, and could "
+            "not be checked against the model. If it learned other spellings, a leak may be hidden."
+        )
+    return fitted, notes
 
 
 def _as_taken(model: Classifier, tables: Sets) -> Sets:

@@ -1,5 +1,6 @@
 """Opening the model and the data that the settings name, and fitting them to each other."""
 
+import functools
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -118,6 +119,7 @@ def _samples(name: str, settings: Settings, model: Classifier) -> dict[str, Samp
         fitting.image_shape(model, settings.image_size),
         size,
         settings.seed,
+        functools.partial(fitting.text_columns, model, settings),
     )
     first = read_sample(settings.members, how)
     # The second file is read like the first, whatever its own order of columns or size of images.

@@ -16,8 +16,12 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 def key(name: Any) -> str:
-    """A name without what people vary: letter case, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
+    """A name without what people vary: letter case, spaces, underscores and hyphens.
+
+    A minus sign, as in p_-1, stays.
+    """
+    text = unicodedata.normalize("NFKC", str(name))
+    return re.sub(r"[\s_]+|(?<=[^\s_-])-|-(?!\d)", "", text).casefold()
 
 
 def tidy(cell: Any) -> Any:
@@ -27,6 +31,12 @@ def tidy(cell: Any) -> Any:
     return (
         unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip(" \t\r\n\ufeff\u200b") or None
     )
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether every cell that is filled is of a text type, whatever it spells."""
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(values) == "string"
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

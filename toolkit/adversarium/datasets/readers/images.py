@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from adversarium.core.errors import InputError, describe
 from adversarium.core.progress import progress_bar
@@ -49,6 +49,7 @@ def decode(paths: Sequence[Path], wanted: Shape) -> tuple[np.ndarray, int]:
     What `wanted` leaves open follows the images: their commonest size, and colour if any has it.
     """
     sizes, colour = [], False
+    peaks: dict[Path, int] = {}  # of the images with more than 8 bits
     for path in paths:
         with _opened(path) as image:
             sizes.append((image.height, image.width))
@@ -65,9 +66,16 @@ def decode(paths: Sequence[Path], wanted: Shape) -> tuple[np.ndarray, int]:
             with _opened(path) as image:
                 try:
                     row[:] = _pixels(image, height, width, channels)
+                    if image.mode.startswith("I"):
+                        peaks[path] = int(np.asarray(image).max())
                 except Exception as error:  # each decoder raises its own
                     raise _damaged(path, error) from error
             bar.update()
+    if 0 < max(peaks.values(), default=0) < 256:
+        raise InputError(
+            f"{next(iter(peaks))} has 16 bits a pixel, but no such image has a value above 255, so "
+            "all would be read as black. Save them with 8 bits, or give them as an .npz file."
+        )
     return x, sum(size != (height, width) for size in sizes)
 
 
@@ -80,12 +88,21 @@ def _opened(path: Path) -> Image.Image:
     if (pixels := image.width * image.height) > limits.IMAGE_PIXELS:
         image.close()
         limits.refuse_above(pixels, limits.IMAGE_PIXELS, "pixels", path, "Shrink it")
+    # Pillow opens 16-bit PGM and PNG files as "I" too, but a TIFF only if signed or of 32 bits.
+    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+        image.close()
+        kind = "floating-point" if image.mode == "F" else "32-bit or signed"
+        raise InputError(
+            f"{path} has {kind} pixels, whose range is unknown. Save the images with 8 or 16 "
+            "unsigned bits, or give them as an .npz file, scaled as the model takes them."
+        )
     return image
 
 
 def _pixels(image: Image.Image, height: int, width: int, channels: int) -> np.ndarray:
-    if image.mode.startswith("I"):  # 16 bits, which convert() would clip
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # 12 or 16 bits, which convert() would clip
+        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (16,))[0]
+        image = Image.fromarray((np.asarray(image) >> (bits - 8)).astype(np.uint8))
     elif image.mode == "P":
         image = image.convert("RGBA")
     # Alpha is dropped and EXIF rotation ignored, as the usual training pipelines do.

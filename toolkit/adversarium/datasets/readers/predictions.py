@@ -8,11 +8,11 @@ import pandas as pd
 
 from adversarium.core.errors import InputError
 from adversarium.core.records import Records
-from adversarium.datasets.readers import cells
-from adversarium.datasets.readers.labels import match_labels
+from adversarium.datasets.readers.labels import folded, match_labels, whole_number
 from adversarium.datasets.readers.tables import Table
 
-_CLASS_COLUMN = re.compile(r"p(?:[\s_-]+(.+)|(\d+))", re.IGNORECASE)
+# A hyphen after another separator and before a digit is a minus: p-1 is 1, and p_-1 is -1.
+_CLASS_COLUMN = re.compile(r"p(?:[\s_-]+?(-\d.*|[^\s_-].*|-)|(\d+))", re.IGNORECASE)
 _ROUNDING = 0.02
 
 
@@ -42,13 +42,14 @@ def _class_columns(table: Table) -> dict[str, str]:
     """Each class's column, in the order of the classes."""
     matches = filter(None, map(_CLASS_COLUMN.fullmatch, table.frame.columns))
     found = [(match[1] or match[2], match[0]) for match in matches]
-    if len(found) < 2 or len({cells.key(name) for name, _ in found}) < len(found):
+    if len(found) < 2 or len({folded(name) for name, _ in found}) < len(found):
         raise InputError(
             f"{table.path} needs one column for each class, named p_0, p_1, ... or p_cat, p_dog, "
             f"..., but has {list(table.frame.columns[:20])}."
         )
-    numbered = all(name.isdecimal() for name, _ in found)
-    return dict(sorted(found, key=lambda pair: int(pair[0]) if numbered else pair[0].casefold()))
+    if all(whole_number(name) is not None for name, _ in found):
+        return dict(sorted(found, key=lambda pair: whole_number(pair[0]) or 0))
+    return dict(sorted(found, key=lambda pair: pair[0].casefold()))
 
 
 def _check_probabilities(x: np.ndarray, table: Table, names: list[str]) -> None:

@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,9 +27,11 @@ class Sheet(NamedTuple):
     names: list[Any]
     body: pd.DataFrame
     decimal: str = "."
+    text: Collection[int] = ()  # the columns that the file declares as text
 
 
-def read_csv(path: Path, label: str) -> Sheet:
+def read_csv(path: Path, label: str, text: Collection[str] = ()) -> Sheet:
+    """The cells of `label` and the columns `text` are left as they are written."""
     limits.refuse_above(path.stat().st_size, limits.CSV_BYTES, "bytes", path, "Give a sample")
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -41,6 +43,11 @@ def read_csv(path: Path, label: str) -> Sheet:
         limits.check_table(_count_lines(path) - start - 1, len(names), path)
         decimal = _decimal_mark(head, delimiter, path)
         width = max(map(len, rows[start:])) + 1  # the spare column shows cells beyond the header
+        unparsed = [
+            place
+            for place, name in enumerate(names)
+            if cells.key(name) == cells.key(label) or cells.tidy(name) in text
+        ]
         with path.open(encoding="utf-8-sig") as file:
             header = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
             for _ in range(start + 1):
@@ -55,7 +62,7 @@ def read_csv(path: Path, label: str) -> Sheet:
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
-                dtype={[cells.key(name) for name in names].index(cells.key(label)): object},
+                dtype=dict.fromkeys(unparsed, object),
                 chunksize=_BATCH_CELLS // width + 1,
                 low_memory=False,
             )
@@ -110,7 +117,8 @@ def read_parquet(path: Path, label: str) -> Sheet:
     if _header_row([list(body)], label) is None:
         raise _no_header([list(body)], label, path)
     body.index += 1
-    return Sheet(list(body), body.set_axis(range(body.shape[1]), axis=1))
+    text = [place for place, (_, column) in enumerate(body.items()) if cells.is_text(column)]
+    return Sheet(list(body), body.set_axis(range(body.shape[1]), axis=1), text=text)
 
 
 class _Prefixed(io.TextIOBase):

@@ -1,7 +1,7 @@
 """A table as people save it, with its columns named and typed."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from adversarium.core.errors import InputError, describe, unknown
 from adversarium.datasets.readers import cells, sheets
 
-READERS = {
+READERS: dict[str, Callable[[Path, str], sheets.Sheet]] = {
     ".csv": sheets.read_csv,
     ".tsv": sheets.read_csv,
     ".txt": sheets.read_csv,
@@ -24,11 +24,23 @@ READERS = {
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns whose index is the row in the file, so that messages can point there."""
+    """Named columns whose index is the row in the file, so that messages can point there.
+
+    Attributes:
+        text: The columns that are text even where they spell numbers.
+    """
 
     path: Path
     frame: pd.DataFrame
     decimal: str
+    text: frozenset[str]
+
+    def with_text(self, names: Iterable[str], label: str) -> "Table":
+        """This table with these columns as text. A CSV file is read again if 007 became 7."""
+        text = frozenset(map(self.find, names))
+        parsed = not all(cells.is_text(self.frame[name]) for name in text)
+        again = parsed and READERS[self.path.suffix.lower()] is sheets.read_csv
+        return replace(read_table(self.path, label, text) if again else self, text=self.text | text)
 
     def find(self, name: str) -> str:
         """The column that `name` means, whatever its letter case and spacing."""
@@ -59,7 +71,8 @@ class Table:
         column = self.frame[self.find(name)]
         self.refuse(name, column.isna(), "a class")
         numbers = cells.as_numbers(column, self.decimal)
-        if np.isfinite(numbers).all() and column.dtype.kind != "b":
+        numeric = np.isfinite(numbers).all() and column.dtype.kind != "b"
+        if numeric and column.name not in self.text:
             self.refuse(name, numbers % 1 != 0, "a class, such as a whole number")
             return numbers.to_numpy(np.int64)
         return column.to_numpy().astype(str)
@@ -69,7 +82,7 @@ class Table:
         columns = {}
         for name in names:
             column = self.attribute(name)
-            mostly_numbers = (
+            mostly_numbers = self.find(name) not in self.text and (
                 column.dtype.kind in "biuf"
                 or cells.as_numbers(column, self.decimal).notna().mean() > 0.5
             )
@@ -82,6 +95,8 @@ class Table:
     def attribute(self, name: str) -> pd.Series:
         """A column that may have gaps: numbers if all other cells hold one, and else text."""
         column = self.frame[self.find(name)]
+        if column.name in self.text:
+            return column.map(str, na_action="ignore")
         if column.dtype.kind in "biuf":
             return column
         codes, values = pd.factorize(column)
@@ -106,10 +121,11 @@ class Table:
         )
 
 
-def read_table(path: Path, label: str) -> Table:
+def read_table(path: Path, label: str, csv_text: Collection[str] = ()) -> Table:
     """The table whose header has a column `label`, without titles above it or empty rows."""
     try:
-        sheet = READERS[path.suffix.lower()](path, label)
+        reader = READERS[path.suffix.lower()]
+        sheet = sheets.read_csv(path, label, csv_text) if csv_text else reader(path, label)
     except InputError:
         raise
     except Exception as error:  # each library passes on whatever its parser raises
@@ -135,9 +151,8 @@ def read_table(path: Path, label: str) -> Table:
     frame = pd.DataFrame(columns, copy=False).dropna(how="all")
     if frame.empty:
         raise InputError(f"{path} has no rows under its header. Give at least one record.")
-    return Table(
-        path, pd.DataFrame({name: _narrowed(frame[name]) for name in columns}), sheet.decimal
-    )
+    frame = pd.DataFrame({name: _narrowed(frame[name]) for name in columns})
+    return Table(path, frame, sheet.decimal, frozenset(str(names[place]) for place in sheet.text))
 
 
 def _tidied(column: pd.Series) -> pd.Series:
