@@ -76,7 +76,7 @@ def test_the_command_keeps_names_as_text(on_predictions, tmp_path, monkeypatch):
     ("spoil", "message"),
     [
         (lambda content: json.dumps(content)[:-9], "cut short"),
-        (lambda content: "[]", "no report.json"),
+        (lambda content: "[]", "is not a report.json"),
         (lambda content: json.dumps(content | {"version": 2}), "Upgrade"),
         (lambda content: json.dumps(content | {"groups": [{}]}), "damaged at groups"),
         (lambda content: json.dumps(content).replace('"values": "', '"values": "AAAA'), "pairs"),

@@ -1,11 +1,18 @@
+import sys
+from pathlib import Path
+
 import pytest
 import samples
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
+from typer.testing import CliRunner
 
 import adversarium as adv
+from adversarium.cli import app
+from adversarium.report import publishing
 from adversarium.report.gates import parse_gates
+from adversarium.report.grid import read_grid
 
 
 def outcomes(report):
@@ -76,3 +83,67 @@ def test_any_text_is_read_or_refused(text):
     except adv.InputError:
         return
     assert all(0 <= gate.limit <= 1 and parse_gates(gate.text) == [gate] for gate in gates)
+
+
+DOUBTFUL = """
+import samples, torch
+class Rounded(torch.nn.Module):
+    def forward(self, x):
+        return (x * 255).round() / 255
+class Reversed(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x.detach() - x
+rounded = torch.nn.Sequential(Rounded(), samples.layer())
+backwards = torch.nn.Sequential(Reversed(), samples.layer())
+"""
+
+
+@pytest.mark.parametrize(
+    ("parameters", "reason"),
+    [
+        ({"model": "n.py:rounded", "eps": 0.08}, "gradient was zero"),
+        ({"model": "n.py:backwards", "attacks": "pgd"}, "gradients may mislead"),
+        ({"attacks": "m.py:crash, m.py:still"}, "failed on"),
+        ({"attacks": "hop_skip_jump", "queries": 1}, "no starting point"),
+    ],
+)
+def test_a_figure_that_the_audit_doubts_passes_no_gate(run, parameters, reason):
+    Path("n.py").write_text(DOUBTFUL)
+    gates = "robust_accuracy < 0; robust_accuracy[*] < 0; robust_accuracy < 0.99; accuracy < 0.1"
+    report = run(**parameters, fail_if=gates)
+    assert outcomes(report) == ["not measured", "not measured", "failed", "passed"]
+    assert reason in report.gates[0].reason
+
+
+def test_a_figure_without_doubts_passes(run):
+    assert run(fail_if="robust_accuracy < 0.01").passed
+
+
+@pytest.mark.parametrize("option", [["--fail-if"], ["-p", "fail_if"]])
+def test_the_command_adds_its_gates_to_the_files(tmp_path, monkeypatch, option):
+    given = {}
+    monkeypatch.setattr(publishing, "publish", lambda found, out: given.update(found) or sys.exit())
+    (tmp_path / "p.yaml").write_text("fail-if: leak, auc > 0.6")
+    CliRunner().invoke(app, ["report", "-f", str(tmp_path / "p.yaml"), *option, "warnings, leak"])
+    assert given["fail_if"] == ["leak", "auc > 0.6", "warnings"]
+
+
+def test_a_grids_model_adds_its_gates_to_the_shared_ones(tmp_path):
+    models = "[&a {model: a, fail_if: [warnings]}, {<<: *a, model: b}, {model: c, fail_if: null}]"
+    (tmp_path / "g.yaml").write_text(f"parameters: {{fail_if: leak}}\nmodels: {models}")
+    gates = [cell.parameters["fail_if"] for cell in read_grid(tmp_path / "g.yaml")]
+    assert gates == [["leak", "warnings"], ["leak", "warnings"], ["leak"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fail_if: leak\nfail_if: warnings",
+        "fail-if: leak\nfail_if: warnings",
+        "models: [{model: a, fail_if: leak,\n  fail_if: warnings}]",
+    ],
+)
+def test_a_key_given_twice_is_refused(tmp_path, text):
+    (tmp_path / "g.yaml").write_text(text)
+    with pytest.raises(adv.InputError, match=r"g\.yaml: fail_if is given twice, in lines 1 and 2"):
+        read_grid(tmp_path / "g.yaml")

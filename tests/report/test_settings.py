@@ -93,3 +93,24 @@ def test_bad_input_is_refused_before_any_audit(run, monkeypatch, parameters, mes
     monkeypatch.setattr(adv.membership, "audit", lambda *a, **k: pytest.fail("the audit began"))
     with pytest.raises(adv.InputError, match=message):
         run(**parameters)
+
+
+@pytest.mark.parametrize("bounds", [None, "0,255"])
+def test_an_eps_for_another_scale_is_refused_on_bytes(run, bounds):
+    for name, (x, y) in zip("ab", samples.problem(), strict=True):
+        np.savez(name, x=(255 * x).astype(np.uint8).reshape(-1, 1, 2, 3), y=y)
+    Path("n.py").write_text(
+        "import samples, torch\nnet = torch.nn.Sequential(torch.nn.Flatten(), samples.layer())"
+    )
+    given = {"model": "n.py:net", "bounds": bounds, "attacks": "loss, fgsm"}
+    with pytest.raises(adv.InputError, match=r"20/255.*0 to 255.*did you mean 20\?"):
+        run(**given, eps="20/255")
+    assert [run(**given, eps=eps).fooled.threat.eps for eps in (0, 0.5)] == [0, 0.5]
+
+
+@pytest.mark.parametrize("names", ["FM", "NP", "FN", "NY"])
+def test_letters_as_labels_of_a_nameless_model(run, names):
+    for name, (x, _) in zip("ab", samples.problem(), strict=True):
+        np.savez(name, x=x, y=np.array(list(names))[(x[:, 0] > x[:, 1]).astype(int)])
+    Path("n.py").write_text("def scores(x):\n    return 5 * x[:, [1, 0]] - 1")
+    assert run(model="n.py:scores", attacks="loss").groups["accuracy"][0] == 1

@@ -11,7 +11,7 @@ import typer
 from adversarium.core.errors import InputError
 from adversarium.core.executors import open_executor
 from adversarium.report import comparing, wording
-from adversarium.report.settings import read_yaml
+from adversarium.report.settings import merged, read_yaml
 
 Text = str | None
 Workers = Annotated[int | None, typer.Option(help="Local processes; by default one a core.")]
@@ -69,7 +69,7 @@ def report(
     with _stoppable("Stopped. No report was left half-written."):
         from adversarium.report.publishing import publish  # papermill is slow to import
 
-        content = publish(in_file | _parameters(context.args, options), out)
+        content = publish(merged(in_file, _parameters(context.args, options)), out)
     for text in wording.brief(content):
         typer.echo(textwrap.fill(text, 100) + "\n")
     typer.echo(f"Wrote {out / 'report.html'}, with report.json and report.ipynb beside it.")

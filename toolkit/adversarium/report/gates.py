@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from adversarium.core.attacking.arena import NO_GRADIENT, NO_START
 from adversarium.core.errors import InputError, unknown
 from adversarium.core.statistics import listing
 from adversarium.membership.table import LEAK, NO_LEAK
@@ -23,6 +24,10 @@ _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.
 _GATE = re.compile(
     r"(?P<measure>\w+)\s*(?:\[(?P<group>.+)\])?\s*"
     r"(?:(?P<sign>[<>]=?)\s*(?P<limit>(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?)\s*(?P<percent>%)?)?"
+)
+# The robustness audit's warnings that mean that its attacks may not have had a fair try.
+_DOUBT = re.compile(
+    rf"{NO_GRADIENT}|{NO_START}|The gradients may mislead|^The attack .+ failed on [\d,]+ records"
 )
 
 
@@ -67,6 +72,9 @@ def judge(gate: Gate, groups: pd.DataFrame, *, leaks: bool, warnings: list[str])
         return Judgement(gate.text, UNMEASURED, reason)
     found = [(*_outcome(gate, row), row["title"]) for row in rows.to_dict("records")]
     outcome, reason, title = min(found, key=lambda each: _WORST_FIRST.index(each[0]))
+    doubt = next(filter(_DOUBT.search, warnings), None)
+    if gate.measure == "robust_accuracy" and outcome == PASSED and doubt:
+        return Judgement(gate.text, UNMEASURED, f"The audit doubts its own figure. {doubt}")
     if len(found) > 1:
         alike = sum(each[0] == outcome for each in found)
         reason = f"So for {alike} of {len(found)} groups, first {title}. {reason}"

@@ -80,6 +80,16 @@ def read_settings(parameters: Mapping[str, Any]) -> Settings:
     return settings
 
 
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Raw parameters, of which later ones replace earlier ones. Gates add up, so none is lost."""
+    parameters = {name: value for layer in layers for name, value in layer.items()}
+    gates = [layer["fail_if"] for layer in layers if not _is_unset(layer.get("fail_if"))]
+    if gates:
+        texts = (text for each in gates for text in _coerce("fail_if", each))
+        parameters["fail_if"] = list(dict.fromkeys(texts))
+    return parameters
+
+
 def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
     """Settings from a notebook's `globals()`.
 
@@ -145,10 +155,29 @@ def _listed(name: str, value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+class _UniqueKeys(yaml.SafeLoader):
+    """PyYAML would keep only the last of two equal keys. Here fail-if equals fail_if, too."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            name, line = key.value.replace("-", "_"), key.start_mark.line + 1
+            if name in lines:
+                raise InputError(
+                    f"{name} is given twice, in lines {lines[name]} and {line}. Give it once; "
+                    "several values go in a list, as in [a, b]."
+                )
+            lines[name] = line
+        return node
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The names and values in a YAML file."""
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), _UniqueKeys)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:

@@ -67,6 +67,12 @@ def find_target(
     eps = _eps(settings, _USUAL_EPS[settings.norm] * float(widths.min()), remarks)
     threat = Threat(settings.norm, eps, frozen=_frozen(settings, inputs[0]))
     check_eps(threat, *box)
+    if settings.norm == "inf" and 0 < eps < 0.5 and widths.size and np.allclose(widths, 255):
+        raise InputError(
+            f"eps is {describe_eps(eps)}, but the bounds are {box[0].min():g} to {box[1].max():g}, "
+            f"so that is less than half a level. Give eps in the units of x; did you mean "
+            f"{eps * 255:.4g}?"
+        )
     what = "pixel" if x.ndim == 4 else "input value"
     allowance = f"change each {what} by up to {describe_eps(eps)}"
     if settings.norm == "2":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from adversarium.core.errors import InputError, unknown
-from adversarium.report.settings import read_settings, read_yaml
+from adversarium.report.settings import merged, read_settings, read_yaml
 
 FORMAT_VERSION = 1
 MOST_CELLS = 1000
@@ -60,15 +60,15 @@ def _cells(content: dict[str, Any]) -> list[Cell]:
         raise InputError(f"that makes {count:,} reports, and the limit is {MOST_CELLS:,}.")
     cells = []
     for model, threat, attacks in itertools.product(*axes):
-        parameters = shared | model[1] | threat[1] | attacks[1]
         names = model[0], threat[0], attacks[0]
-        depends = tuple(map(str, filter(None, _listed(parameters.pop("depends", None)))))
-        if parameters.get("train") and not parameters.get("scheduler"):
-            parameters.setdefault("workers", 1)  # the other cores have cells of their own
         try:
+            parameters = merged(shared, model[1], threat[1], attacks[1])
+            depends = tuple(map(str, filter(None, _listed(parameters.pop("depends", None)))))
             read_settings(parameters)
         except InputError as error:
             raise InputError(f"for {', '.join(names)}: {error}") from None
+        if parameters.get("train") and not parameters.get("scheduler"):
+            parameters.setdefault("workers", 1)  # the other cores have cells of their own
         cells.append(Cell(names, parameters, depends))
     return cells
 
