@@ -124,7 +124,7 @@ def _chains(slot: str, can_train: bool) -> list[str]:
     return [
         chain
         for chain in dict.fromkeys(
-            [getattr(Pipeline(), slot), *single, *(each for each in used if "|" in each)]
+            [getattr(Pipeline(), slot), *(each for each in used if "|" in each), *single]
         )
         if can_train or not any("training" in each.needs for each in BLOCKS.resolve(slot, chain))
     ]
