@@ -13,7 +13,9 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not in `known`, with the nearest one."""
     names = sorted(known)
     by_lower_case = {option.lower(): option for option in names}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    written = str(name).lower()
+    nearest = difflib.get_close_matches(written, by_lower_case, cutoff=0.5)
+    nearest.sort(key=lambda each: sorted(each) != sorted(written))  # swapped letters come first
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
     return InputError(f"Unknown {what} {name!r}.{hint} {choices}")
