@@ -9,6 +9,9 @@ import pgd
 import predictions
 import queries
 import standard
+import transfer_cifar
+import transfer_imagenet
+import transfer_search
 
 from adversarium.datasets import cifar
 
@@ -19,6 +22,7 @@ PARTS = {
     "table": membership.table_scaling,
     "attacks": membership.attacks,
     "memory": membership.memory,
+    "transfer-speed": transfer_cifar.speed,
     "predictions": predictions.scaling,
     "challenge-server": challenge.server,
     "champion": challenge.champion,
@@ -31,12 +35,20 @@ if cifar.local_copy():
         "labels": queries.labels,
         "catalogue": queries.catalogue,
         "query-memory": queries.memory,
+        "transfer-presets": transfer_cifar.table,
     }
 else:
-    print("The query benchmarks are left out: ADVERSARIUM_DATA holds no CIFAR-10.")
+    print("The CIFAR-10 benchmarks are left out: ADVERSARIUM_DATA holds no CIFAR-10.")
+# These download models and take long, so they run only when they are named.
+BY_NAME = {
+    "transfer-imagenet": transfer_imagenet.run,
+    "transfer-search-small": transfer_search.small,
+    "transfer-search-large": transfer_search.large,
+}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or PARTS:
+    chosen, PARTS = sys.argv[1:] or list(PARTS), PARTS | BY_NAME
+    for name in chosen:
         if name not in PARTS:
             sys.exit(f"Unknown part {name!r}. Choose from: {', '.join(PARTS)}.")
         print(f"\n== {name}: {PARTS[name].__doc__}")

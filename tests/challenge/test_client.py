@@ -12,7 +12,11 @@ from adversarium.challenge.net.client import Connection
 from adversarium.cli import app
 from adversarium.core.registry import ROBUSTNESS
 
-LABEL_ATTACKS = [each for each in ROBUSTNESS.entries.values() if each.access == "labels"]
+LABEL_ATTACKS = [
+    each
+    for each in ROBUSTNESS.entries.values()
+    if each.access == "labels" and not each.takes("surrogates")
+]
 
 
 @pytest.fixture(scope="module")

@@ -111,7 +111,7 @@ def test_files_from_windows_are_read(encoding, tmp_path):
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        ("{", "Correct its JSON"),
+        ("{", "is no JSON"),
         ("[]", "Unknown challenge_id"),
         ('{"challenge_id": "nips-2018-avc-robust-model"}', "Did you mean"),
         (

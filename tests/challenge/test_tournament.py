@@ -54,7 +54,7 @@ def test_the_field_is_ranked_and_names_stay_text(venue, rules, tmp_path):
         assert "&lt;img src=x" in html
         assert "<img src=x" not in html
         assert "<script>" not in html
-    drive(panel, {"standings": found})
+    drive(panel, {"adv": adv, "standings": found})
 
 
 def test_only_new_changed_and_retried_entries_play(venue, rules, tmp_path):

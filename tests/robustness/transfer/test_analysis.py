@@ -122,6 +122,7 @@ def test_the_widget_offers_a_new_block_and_says_why_one_cannot_apply():
     panel = adv.widgets.transfer(models, records, THREAT)
     panel.controls["input_transformation"].value = "mine"
     panel.controls["grad_calculation"].value = "skip_gradient"
+    panel.button.click()
     assert panel.error is None
     assert "needs skip connections" in panel.view.value
     assert "<b>" not in panel.view.value
