@@ -57,31 +57,37 @@ def assert_clean(page):
     assert page.locator("[data-mime-type='application/vnd.jupyter.error']").count() == 0
 
 
+def keys_for(control):
+    """The keys that change a control, and those that change it back."""
+    if control.get_attribute("type") == "checkbox":
+        return ["Space"], ["Space"]
+    if control.get_attribute("role") == "slider":
+        way = -1 if float(control.get_attribute("aria-valuenow")) else 1
+        return [["ArrowRight"], ["ArrowLeft"]][::way]
+    way = -1 if control.evaluate("menu => menu.selectedIndex") else 1
+    # On a closed menu, arrows move between cells.
+    return [["Space", arrow, "Enter"] for arrow in ("ArrowDown", "ArrowUp")[::way]]
+
+
 def use_each_control(panel):
     view, run = view_of(panel), panel.get_by_role("button", name="Run")
     for holder in panel.locator("> .widget-box > *:has(select, input, [role=slider])").all():
-        control, before = (
-            holder.locator("select, input, [role=slider]").first,
-            view.locator("pre").last.text_content(),
-        )
         assert holder.locator("label:visible").first.text_content().strip()
-        if control.get_attribute("type") == "checkbox":
-            keys = ["Space"]
-        elif control.get_attribute("role") == "slider":
-            keys = ["ArrowLeft" if float(control.get_attribute("aria-valuenow")) else "ArrowRight"]
-        elif control.locator("option").count() > 1:  # on a closed menu, arrows move between cells
-            arrow = "ArrowUp" if control.evaluate("menu => menu.selectedIndex") else "ArrowDown"
-            keys = ["Space", arrow, "Enter"]
-        else:
-            continue
-        control.focus()
-        for key in keys:
-            panel.page.keyboard.press(key, delay=100)
-        if run.count():
-            expect(panel.get_by_role("status")).to_contain_text("Press Run")
-            run.press("Enter")
-        expect(view.locator("pre").last).not_to_have_text(before)
-        assert_clean(panel.page)
+        control = holder.locator("select, input, [role=slider]").first
+        shown = view.locator("pre")
+        before = shown.all_text_contents()
+        for keys, is_back in zip(keys_for(control), (False, True), strict=True):
+            control.focus()
+            for key in keys:
+                panel.page.keyboard.press(key, delay=100)
+            if is_back:
+                expect(shown).to_have_text(before)
+                continue
+            if run.count():
+                expect(panel.get_by_role("status")).to_contain_text("Press Run")
+                run.press("Enter")
+            expect(shown).not_to_have_text(before)
+            assert_clean(panel.page)
 
 
 def test_each_control_of_each_widget_works_by_keyboard(run_all):

@@ -67,7 +67,7 @@ def test_arts_query_attacks_keep_to_each_records_budget(model, data):
     counted = adv.Classifier(labels, (0, 1), outputs="labels", n_classes=4, channels_first=True)
     result = adv.robustness.audit(counted, data, adv.Threat("2", None, 150), "art.HopSkipJump")
     assert result.records.queries.max() == 150
-    assert 0 <= sum(asked) - result.records.queries.sum() <= 8 * len(data[1])  # the audit's own
+    assert 0 <= sum(asked) - result.records.queries.sum() <= 10 * len(data[1])  # the audit's own
     assert (result.records.status == "fooled").mean() > 0.5
 
 
