@@ -133,7 +133,8 @@ def test_the_readmes_pictures(run_all):
     page = run_all("readme.ipynb", notebook(SET_UP, *(WIDGETS[name] for name in names)))
     expect(page.locator(PANELS)).to_have_count(2)
     page.get_by_label("Attack").last.select_option("pgd")
-    expect(page.get_by_text("['pgd']")).to_be_visible()
+    page.get_by_label("Image").last.select_option(index=1)
+    expect(page.get_by_text("records[1], threat, ['pgd']")).to_be_visible()
     for name, panel in zip(names, page.locator(PANELS).all(), strict=True):
         panel.scroll_into_view_if_needed()
         box, plot = panel.bounding_box(), view_of(panel).locator("img").bounding_box()
