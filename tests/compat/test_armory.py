@@ -32,6 +32,12 @@ class Flat(FastGradientMethod):
     def generate(self, x, y): return x.reshape(len(x), -1)
 class Unclipped(FastGradientMethod):
     def generate(self, x, y): return x - 0.01
+class Sticker:
+    def __init__(self, estimator): pass
+    def generate(self, x, y, shade): self.shade = shade
+    def apply_patch(self, x, columns, rows):
+        x[:, :rows, :columns] = self.shade
+        return x
 def confidence(y, scores): return scores.max(1)
 def batches(batch_size, split, count, **rest):
     return [(np.zeros((batch_size, 28, 28, 1), "f"), np.full(batch_size, 3))] * count
@@ -370,3 +376,10 @@ def test_the_command_validates_and_refuses(command):
     Path("s.json").write_text(json.dumps(scenario())[:-9])
     assert "s.json is no JSON" in command("s.json")[1]
     assert not Path("results").exists()
+
+
+def test_a_patch_is_made_and_then_applied():
+    attack = call("own", "Sticker", apply_patch_args=[3], apply_patch_kwargs={"rows": 2})
+    attack |= {"type": "patch", "generate_kwargs": {"shade": 0.5}}
+    outcome = armory.run(scenario(attack=attack, **{"metric.perturbation": "l0"}))
+    assert outcome.metrics["perturbation_mean_l0"] == [6]
