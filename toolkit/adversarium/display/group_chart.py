@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from adversarium.core.statistics import ENDS
 from adversarium.display.style import BLUE, GREY, RED, Plot, as_percent, shorten, styled
 
 
@@ -16,7 +17,7 @@ def side_by_side(groups: pd.DataFrame) -> Plot:
     bottom, tall, places = 0.65 / height, 1 - 1.05 / height, np.arange(len(groups))
 
     left = figure.add_axes((0.28, bottom, 0.27 if attacked else 0.57, tall))
-    right_rate = [(1 + groups[f"advantage{end}"]) / 2 for end in ("", "_low", "_high")]
+    right_rate = [(1 + groups[f"advantage{end}"]) / 2 for end in ENDS]
     _draw(left, right_rate, groups["exposed"], "Leakage")
     left.axvline(0.5, color=GREY, linewidth=1)
     left.set(

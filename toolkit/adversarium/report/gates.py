@@ -9,7 +9,7 @@ import pandas as pd
 
 from adversarium.core.attacking.arena import NO_GRADIENT, NO_START
 from adversarium.core.errors import InputError, unknown
-from adversarium.core.statistics import listing
+from adversarium.core.statistics import ENDS, listing
 from adversarium.membership.table import LEAK, NO_LEAK
 from adversarium.report.measures import MEASURES, as_text
 
@@ -105,7 +105,7 @@ def _outcome(gate: Gate, row: Any) -> tuple[str, str]:
     if gate.measure == "leak":
         outcome = {LEAK: FAILED, NO_LEAK: PASSED}.get(row["verdict"], UNDECIDED)
         return outcome, f"The verdict is: {row['verdict']}."
-    ends = [row[gate.measure + end] for end in ("", "_low", "_high")]
+    ends = [row[gate.measure + end] for end in ENDS]
     if pd.isna(ends[0]):
         cause = (
             "No record was attacked here"

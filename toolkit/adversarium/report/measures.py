@@ -20,6 +20,7 @@ MEASURES = {
     "tpr_at_1pct": "Training records identified when 1% of others are wrongly named",
     "tpr_at_0_1pct": "Training records identified when 0.1% of others are wrongly named",
 }
+NUMBERS = [measure + end for measure in MEASURES for end in ENDS]
 LEAKAGE = ("advantage", "auc", "tpr_at_1pct", "tpr_at_0_1pct")
 _COUNTS = ("n_members", "n_non_members", "n_attacked", "n_correct", "n_fooled", "n_failed")
 
@@ -55,10 +56,9 @@ def group_table(leak: MembershipResult, fooled: RobustnessResult | None) -> pd.D
         if name in attacked:
             row |= _robustness(attacked[name].iloc[0], attacked["all"].iloc[0])
         rows.append({"exposed": row["verdict"] == LEAK, "fragile": False} | row)
-    numbers = [measure + end for measure in MEASURES for end in ENDS]
-    columns = ["slice", "title", *_COUNTS, *numbers, "verdict", "exposed", "fragile"]
+    columns = ["slice", "title", *_COUNTS, *NUMBERS, "verdict", "exposed", "fragile"]
     table = pd.DataFrame(rows, columns=columns).fillna(dict.fromkeys(_COUNTS, 0))
-    return table.astype(dict.fromkeys(_COUNTS, int) | dict.fromkeys(numbers, float))
+    return table.astype(dict.fromkeys(_COUNTS, int) | dict.fromkeys(NUMBERS, float))
 
 
 def as_text(measure: str, value: float, *, signed: bool = False) -> str:

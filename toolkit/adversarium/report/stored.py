@@ -9,12 +9,10 @@ import pydantic
 
 from adversarium.core.errors import InputError
 from adversarium.core.reading import check_format, read_json
-from adversarium.core.statistics import ENDS
 from adversarium.report.auditing import FORMAT, FORMAT_VERSION
-from adversarium.report.measures import MEASURES
+from adversarium.report.measures import NUMBERS
 
-_NUMBERS = [measure + end for measure in MEASURES for end in ENDS]
-_FIELDS: dict[str, Any] = dict.fromkeys(_NUMBERS, (float | None, ...))
+_FIELDS: dict[str, Any] = dict.fromkeys(NUMBERS, (float | None, ...))
 _Group: Any = pydantic.create_model("Group", slice=str, title=str, **_FIELDS)
 
 
@@ -45,7 +43,7 @@ class Stored(pydantic.BaseModel):
     def table(self) -> pd.DataFrame:
         """The groups, indexed by slice, with NaN for what was not measured."""
         rows = pd.DataFrame([group.model_dump() for group in self.groups])
-        rows = rows.astype(dict.fromkeys(_NUMBERS, np.float64))
+        rows = rows.astype(dict.fromkeys(NUMBERS, np.float64))
         return rows.drop_duplicates("slice").set_index("slice")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from adversarium.core.statistics import listing, percent
+from adversarium.core.statistics import ENDS, listing, percent
 from adversarium.membership.table import LEAK, TOO_FEW
 from adversarium.report.gates import PASSED, UNDECIDED
 
@@ -55,7 +55,7 @@ def _leakage(report: "Report") -> str:
     else:
         few = row["verdict"] == TOO_FEW
         answer = "There are too few records to tell." if few else "No leak was found."
-    value, low, high = (percent((1 + row[f"advantage{end}"]) / 2) for end in ("", "_low", "_high"))
+    value, low, high = (percent((1 + row[f"advantage{end}"]) / 2) for end in ENDS)
     text = (
         f"{answer} Asked whether a record was used in training, the best attack here is right "
         f"{value} of the time (likely {low} to {high}), where a coin gets 50%."

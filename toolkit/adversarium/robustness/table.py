@@ -5,7 +5,7 @@ import pandas as pd
 
 from adversarium.core.attacking.judge import FAILED
 from adversarium.core.slicing import Slicing, slices
-from adversarium.core.statistics import binomial_interval, quantile_ranks
+from adversarium.core.statistics import ENDS, binomial_interval, quantile_ranks
 
 WORST_CASE = "worst case"
 
@@ -53,7 +53,7 @@ def _counts(distances: np.ndarray, correct: np.ndarray, eps: float | None) -> di
         **{
             name + end: value
             for name, ends in measures.items()
-            for end, value in zip(("", "_low", "_high"), ends, strict=True)
+            for end, value in zip(ENDS, ends, strict=True)
         },
     }
 

@@ -6,17 +6,15 @@ from typing import Any
 import pandas as pd
 
 from adversarium.core.files import csv_bytes, write_files
-from adversarium.core.statistics import ENDS
 from adversarium.display import markup
 from adversarium.report.grid.config import Cell
-from adversarium.report.measures import MEASURES, with_interval
+from adversarium.report.measures import MEASURES, NUMBERS, with_interval
 from adversarium.report.stored import read_report
 
 Row = dict[str, Any]
 DONE, PASSED, GATE_FAILED, ERROR = "done", "passed", "gate failed", "error"
 WAITING: Row = {"status": "not finished"}
-_NUMBERS = [measure + end for measure in MEASURES for end in ENDS]
-_COLUMNS = ["model", "threat", "attacks", "status", "verdict", "n_references", *_NUMBERS]
+_COLUMNS = ["model", "threat", "attacks", "status", "verdict", "n_references", *NUMBERS]
 _COLUMNS += ["message", "folder"]
 _SHOWN = ("accuracy", "robust_accuracy", "advantage", "tpr_at_1pct")
 
@@ -29,7 +27,7 @@ def finished_row(folder: Path) -> Row:
         "status": GATE_FAILED if failed else PASSED if report.gates else DONE,
         "verdict": report.membership.verdict,
         "n_references": report.membership.n_references,
-        **report.table().iloc[0][_NUMBERS],
+        **report.table().iloc[0][NUMBERS],
         "message": " ".join(failed + warned),
         "folder": folder.name,
     }
@@ -47,7 +45,7 @@ def write_index(cells: list[Cell], rows: list[Row], out: Path) -> pd.DataFrame:
         for cell, row in zip(cells, rows, strict=True)
     ]
     table = pd.DataFrame(named, columns=_COLUMNS).astype(
-        {"n_references": "Int64"} | dict.fromkeys(_NUMBERS, float)
+        {"n_references": "Int64"} | dict.fromkeys(NUMBERS, float)
     )
     counts = ", ".join(f"{word}: {n}" for word, n in table["status"].value_counts().items())
     header = ["Model", "Threat", "Attacks", "Status", "Leakage", *map(MEASURES.__getitem__, _SHOWN)]
