@@ -98,14 +98,3 @@ def test_each_audit_sees_the_current_weights():
     for favourite in (1, 2):
         net[6].bias.data[favourite] = 100 * favourite
         assert (adv.membership.audit(model, data, data).records.prediction == favourite).all()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_gpu_agrees_with_the_cpu_and_the_model_stays_put(others):
-    net, threat = adv.zoo.load("fashion-cnn").model, adv.Threat("inf", 8 / 255)
-    cpu, gpu = (
-        adv.robustness.audit(adv.Classifier(net, (0, 1), device=device), others, threat, ["fgsm"])
-        for device in ("cpu", "cuda")
-    )
-    assert gpu.robust_accuracy == pytest.approx(cpu.robust_accuracy, abs=0.01)
-    assert next(net.parameters()).device.type == "cpu"

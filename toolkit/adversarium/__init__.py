@@ -17,6 +17,7 @@ __all__ = [
     "load",
     "load_inputs",
     "membership",
+    "on_device",
     "open_executor",
     "plots",
     "register",
@@ -36,6 +37,7 @@ _HOMES = {
     "check": "course.exercises",
     "load": "core.results",
     "load_inputs": "report.inputs.for_lessons",
+    "on_device": "core.devices",
     "open_executor": "core.runtime.executors",
     "use": "course.exercises",
 }
@@ -54,6 +56,7 @@ if TYPE_CHECKING:  # editors and type checkers see every name, and no others
         zoo,
     )
     from adversarium.core.classifier import Classifier
+    from adversarium.core.devices import on_device
     from adversarium.core.errors import InputError
     from adversarium.core.records import Records
     from adversarium.core.results import load

@@ -17,7 +17,7 @@ from adversarium.core.bound_model import bind_to_inputs
 from adversarium.core.classifier import Classifier
 from adversarium.core.entries import Attack, AttackSpec
 from adversarium.core.errors import InputError
-from adversarium.core.evasion.oracle import BudgetSpent, Oracle
+from adversarium.core.evasion.oracle import BudgetSpent, Oracle, Rows
 from adversarium.core.evasion.problem import Problem
 from adversarium.core.evasion.run import run
 from adversarium.core.evasion.starts import Starts
@@ -107,11 +107,11 @@ class _PixelOracle(Oracle):
         super().__init__(*arguments)
         self._send = ask
 
-    def __call__(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
+    def __call__(self, x: Tensor, rows: Rows | None = None) -> Tensor:
         in_turn = torch.arange(len(x)) % len(self.records)
         return super().__call__(round_to_8_bits(x), in_turn if rows is None else rows)
 
-    def _ask(self, x: Tensor, owners: Tensor) -> tuple[Tensor, dict[int, str]]:
+    def _ask(self, x: Tensor, owners: np.ndarray) -> tuple[Tensor, dict[int, str]]:
         labels = torch.as_tensor(self._send(_as_pixels(x), owners.tolist()) if len(x) else [])
         return F.one_hot(labels.long(), self.n_classes).float(), {}
 

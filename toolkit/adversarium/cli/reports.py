@@ -54,6 +54,12 @@ def report(
     train: Annotated[
         Text, typer.Option(help="file.py:function, to train reference models: train(x, y, seed).")
     ] = None,
+    device: Annotated[
+        Text, typer.Option(help="Where a PyTorch model runs: cpu, cuda or cuda:1. Else any GPU.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(help="Records a pass. Else it suits the device's memory.")
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     show_records: Annotated[

@@ -8,6 +8,7 @@ import numpy as np
 from adversarium.core.errors import InputError
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 
@@ -32,6 +33,15 @@ def to_tensor(values: np.ndarray) -> "Tensor":
     import torch
 
     return torch.from_numpy(np.array(values, dtype=values.dtype.newbyteorder("="), order="C"))
+
+
+def upload(
+    values: np.ndarray, device: "torch.device", dtype: "torch.dtype | None" = None
+) -> "Tensor":
+    """A small array as a tensor on a device, without waiting for that device's queue."""
+    import torch
+
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=True)
 
 
 def exact_float(values: np.ndarray) -> np.ndarray:

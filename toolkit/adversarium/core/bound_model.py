@@ -1,6 +1,6 @@
 """The model as an audit uses it: a classifier bound to records, with nothing left to guess."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,11 @@ from torch import Tensor
 
 from adversarium.core.arrays import to_numpy, to_tensor
 from adversarium.core.backends.base import Backend
+from adversarium.core.batches import MemoryLimits, is_out_of_memory, usual_batch_size
 from adversarium.core.classifier import Classifier, completed
 from adversarium.core.diagnostics import Diagnostic
 from adversarium.core.errors import InputError, describe
-from adversarium.core.forward import all_outputs, batch_outputs, usual_batch_size
+from adversarium.core.forward import all_outputs, batch_outputs
 from adversarium.core.gaps import first_gaps
 from adversarium.core.records import Records, joined, read_labels, same_shape
 from adversarium.core.siblings import using
@@ -73,6 +74,7 @@ class BoundModel:
         outputs: The kind of output that the model returns, such as "probabilities".
         shape: The shape of one record, in the model's own layout.
         columns: The names of the features, if the records are a DataFrame.
+        limits: How far a lack of memory has lowered `batch_size`.
     """
 
     classifier: Classifier
@@ -85,6 +87,7 @@ class BoundModel:
     columns: pd.Index | None
     device: torch.device
     batch_size: int
+    limits: MemoryLimits = field(default_factory=MemoryLimits)
 
     @property
     def framework(self) -> str:
@@ -106,7 +109,7 @@ class BoundModel:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """What the model's answers so far have shown that bears on any audit of it."""
-        return self.backend.diagnostics
+        return (*self.backend.diagnostics, *self.classifier.device_notes, *self.limits.diagnostics)
 
     @cached_property
     def channels_last(self) -> bool:
@@ -127,8 +130,8 @@ class BoundModel:
     def logits(self, records: np.ndarray | pd.DataFrame) -> np.ndarray:
         """One row of logits for each record, in float64."""
         with using(self.classifier.siblings):
-            outputs = all_outputs(self.backend, self.space, records, self.batch_size).double()
-        return self.backend.to_logits(outputs, self.outputs, self.n_classes).double().numpy()
+            raw = all_outputs(self.backend, self.space, records, self.batch_size, self.limits)
+        return self.backend.to_logits(raw.double(), self.outputs, self.n_classes).double().numpy()
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits for one batch, differentiable if the model has gradients."""
@@ -147,7 +150,11 @@ class BoundModel:
         """As `forward`, for any number of records."""
         if not len(x):  # many models refuse an empty batch
             return x.new_empty(0, self.n_classes)
-        return torch.cat([self.forward(batch) for batch in x.split(self.batch_size)])
+        kind = "gradients" if x.requires_grad and torch.is_grad_enabled() else "answers"
+        parts = self.limits.in_batches(
+            kind, len(x), self.batch_size, lambda batch: self.forward(x[batch])
+        )
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     @torch.no_grad()
     def safely(self, x: Tensor) -> tuple[Tensor, dict[int, str]]:
@@ -155,20 +162,27 @@ class BoundModel:
 
         A batch that raises is halved until the rows at fault are alone, so the others go on.
         """
-        parts, errors, done = [x.new_empty(0, self.n_classes)], {}, 0
-        waiting = list(x.split(self.batch_size))[::-1] if len(x) else []
-        while waiting:
-            batch = waiting.pop()
+        errors: dict[int, str] = {}
+
+        def answer(batch: slice) -> Tensor:
+            rows = x[batch]
             try:
-                parts.append(self.forward(batch))
+                return self.forward(rows)
             except Exception as error:
-                if len(batch) > 1:
-                    waiting += batch.chunk(2)[::-1]
-                    continue
-                errors[done] = f"the model raised {describe(error)}"
-                parts.append(x.new_full((1, self.n_classes), torch.nan))
-            done += len(batch)
-        return torch.cat(parts), errors
+                if len(rows) == 1:
+                    errors[batch.start] = f"the model raised {describe(error)}"
+                    return x.new_full((1, self.n_classes), torch.nan)
+                if is_out_of_memory(error):
+                    raise
+            middle = (batch.start + batch.stop + 1) // 2
+            return torch.cat(
+                [answer(slice(batch.start, middle)), answer(slice(middle, batch.stop))]
+            )
+
+        parts = self.limits.in_batches("answers", len(x), self.batch_size, answer)
+        if len(parts) == 1:
+            return parts[0], errors
+        return torch.cat([x.new_empty(0, self.n_classes), *parts]), errors
 
 
 def bind(model: Any, sample: int = _SAMPLE, /, **record_sets: Records) -> BoundModel:
@@ -221,7 +235,7 @@ def bind_to_inputs(
         shape=tuple(x.shape[1:]),
         columns=x.columns if isinstance(x, pd.DataFrame) else None,
         device=classifier.device,
-        batch_size=classifier.batch_size or usual_batch_size(x.shape[1:]),
+        batch_size=classifier.batch_size or usual_batch_size(x.shape[1:], classifier.device),
     )
 
 

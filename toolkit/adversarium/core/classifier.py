@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,14 +15,25 @@ from torch import Tensor
 from adversarium.core import art
 from adversarium.core.arrays import to_tensor
 from adversarium.core.backends import backend_for
-from adversarium.core.errors import InputError, unknown, whole_number
-from adversarium.core.forward import all_outputs, batch_outputs, refusal, usual_batch_size
-from adversarium.core.frameworks import comes_from, pick_device, seeded
+from adversarium.core.backends.base import Backend
+from adversarium.core.batches import MemoryLimits, usual_batch_size
+from adversarium.core.devices import CPU, is_mps, pick_device
+from adversarium.core.diagnostics import Diagnostic
+from adversarium.core.errors import InputError, describe, unknown, whole_number
+from adversarium.core.forward import all_outputs, batch_outputs, refusal
+from adversarium.core.frameworks import comes_from, seeded
 from adversarium.core.outputs import KINDS, detect
 from adversarium.core.preservation import preserved
 from adversarium.core.records import read_inputs
 from adversarium.core.siblings import current_siblings, using
 from adversarium.core.space import InputSpace, read_pair
+
+_MPS_DECLINED = Diagnostic(
+    "device-unused",
+    "note",
+    "The model ran on the CPU. Apple's MPS lacks float64, in which the results are verified.",
+    figures={"device": "mps"},
+)
 
 
 class Classifier:
@@ -39,8 +51,10 @@ class Classifier:
         n_classes: Needed only if the model returns labels and the audit's records miss a class.
         input_shape: The shape of one record. Needed only by `to_art` before any prediction.
         class_names: A name for each class, for plots and for labels given as text.
-        device: Where PyTorch models are attacked. By default, a CUDA GPU if there is one.
-        batch_size: Records a pass. By default, chosen from their size.
+        device: Where a PyTorch model runs, as a copy if it is elsewhere. By default, a CUDA GPU if
+            there is one. Calling the `Classifier` on a tensor runs the model where it is.
+        batch_size: Records a pass. By default, chosen from their size and the device's memory.
+            It is halved if memory runs out.
         name: What results call the model.
     """
 
@@ -90,8 +104,7 @@ class Classifier:
             tuple(np.ravel(input_shape).tolist()) if input_shape else self.backend.input_shape
         )
         self.input_shape = self.required_shape
-        chosen = pick_device(device)
-        self.device = chosen if self.framework == "pytorch" else torch.device("cpu")
+        self.device, self.device_notes = _placement(self.backend, device)
         self.batch_size = _optional_count("batch_size", batch_size, minimum=1)
 
     @classmethod
@@ -130,6 +143,7 @@ class Classifier:
     def logits(self, x: Any) -> np.ndarray:
         """One row of logits for each record, in float64."""
         known, logits = completed(self, read_inputs(x, "x"))
+        _warn_of_device(known)
         self.outputs, self.input_shape = known.outputs, known.input_shape
         self.n_classes = known.n_classes
         return logits
@@ -141,6 +155,7 @@ class Classifier:
     def predict(self, x: Any) -> np.ndarray:
         """The predicted label of each record."""
         known, logits = completed(self, read_inputs(x, "x"), fewest_classes=2)
+        _warn_of_device(known)
         # Not n_classes: the labels that a model returns here may not be all that it has.
         self.outputs, self.input_shape = known.outputs, known.input_shape
         columns: np.ndarray = logits.argmax(1)
@@ -183,21 +198,76 @@ def completed(
 
     They show the kind of `outputs`, `n_classes` and the `input_shape`. Labels show only a lower
     limit on the classes, which is taken as their number if `fewest_classes` is given.
+    The copy's backend is on its `device`, or else `device_notes` says why it can't be.
     """
     backend, shape = classifier.backend, tuple(x.shape[1:])
     by_name = isinstance(x, pd.DataFrame) and backend.framework == "scikit-learn"
     if classifier.required_shape not in (None, shape) and not by_name:
         raise refusal(backend, shape, f"It takes records of shape {classifier.required_shape}")
-    batch_size = classifier.batch_size or usual_batch_size(shape)
-    with using(classifier.siblings):
-        raw = all_outputs(backend, classifier.space, x, batch_size)
-    known = copy.copy(classifier)
+    known, raw = _placed(classifier, x)
+    backend = known.backend
     known.outputs = known.outputs or detect(raw, backend.outputs)
     if known.outputs == "labels" and raw.shape[1] == 1 and fewest_classes and not known.n_classes:
         known.n_classes = max(fewest_classes, int(raw.max()) + 1)
     logits = backend.to_logits(raw.double(), known.outputs, known.n_classes)
     known.n_classes, known.input_shape = logits.shape[1], known.required_shape or shape
     return known, logits.double().numpy()
+
+
+def _placed(classifier: Classifier, x: np.ndarray | pd.DataFrame) -> tuple[Classifier, Tensor]:
+    """A copy that runs on its device, or else where the model is, and its outputs for `x`."""
+
+    def on(device: torch.device) -> tuple[Classifier, Tensor]:
+        placed = copy.copy(classifier)
+        batch_size = placed.batch_size or usual_batch_size(x.shape[1:], device)
+        with using(placed.siblings):
+            placed.device, placed.backend = device, classifier.backend.on(device)
+            return placed, all_outputs(placed.backend, placed.space, x, batch_size, MemoryLimits())
+
+    wanted, own = classifier.device, classifier.backend.own_device
+    try:
+        return on(wanted)
+    except Exception as error:
+        if wanted == own or is_mps(own):
+            raise
+        cause = describe(error.__cause__ or error)
+    placed, raw = on(own)  # if this fails too, the device was not at fault
+    message = f"The model ran on {own}, because a copy of it failed on {wanted} ({cause})."
+    advice = f"Move the model to {wanted} yourself, with every tensor that it uses."
+    figures = {"device": str(wanted), "error": cause}
+    placed.device_notes += (Diagnostic("device-unused", "note", message, advice, figures),)
+    return placed, raw
+
+
+def _placement(
+    backend: Backend, device: str | torch.device | None
+) -> tuple[torch.device, tuple[Diagnostic, ...]]:
+    """The device for a model, and a note if it is not the one that the user would expect."""
+    chosen = pick_device(device, backend.own_device)
+    if backend.framework == "pytorch":
+        wants_mps = is_mps(backend.own_device if device is None else device)
+        return chosen, (_MPS_DECLINED,) if wants_mps and chosen == CPU else ()
+    if device is None or (chosen == CPU and not is_mps(device)):
+        return CPU, ()
+    message = f"The device {device} was not used, because only PyTorch models can be moved."
+    return CPU, (Diagnostic("device-unused", "note", message, figures={"device": str(device)}),)
+
+
+def _warn_of_device(classifier: Classifier) -> None:
+    """A prediction has no result that could hold the note."""
+    for note in classifier.device_notes:
+        warnings.warn(str(note), stacklevel=3)
+
+
+def running_with(
+    classifier: Classifier, device: str | torch.device | None, batch_size: int | None
+) -> Classifier:
+    """A copy with another device or batch size. None leaves one as it is."""
+    changed = copy.copy(classifier)
+    if device is not None:
+        changed.device, changed.device_notes = _placement(classifier.backend, device)
+    changed.batch_size = batch_size or classifier.batch_size
+    return changed
 
 
 def adjusted(classifier: Classifier, **space: Any) -> Classifier:

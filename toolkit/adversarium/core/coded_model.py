@@ -24,6 +24,9 @@ class CodedBackend(Backend):
         self.classes, self.outputs = own.classes, "labels" if inner.access == "labels" else "logits"
         self.coding, self.metered, self._inner = coding, own.metered, inner
 
+    def device_name(self) -> str:
+        return self._inner.backend.device_name()
+
     def __call__(self, x: Tensor) -> Tensor:
         inner, coding, x = self._inner, self.coding, x.double()
         assert coding is not None
@@ -54,6 +57,7 @@ def coded_classifier(model: BoundModel, coding: Coding) -> Classifier:
         _bounds(coding),
         outputs=backend.outputs,
         n_classes=model.n_classes,
+        device=model.device,
         name=model.name,
     )
 

@@ -1,7 +1,6 @@
 """Passing records through a model's backend, and explaining why a model refuses them."""
 
 import contextlib
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,19 +9,13 @@ from torch import Tensor
 
 from adversarium.core.arrays import to_tensor
 from adversarium.core.backends.base import Backend
+from adversarium.core.batches import MemoryLimits, is_out_of_memory
 from adversarium.core.errors import InputError, describe
 from adversarium.core.gaps import describe_gaps, has_gaps, refused_gaps
 from adversarium.core.outputs import as_columns
 from adversarium.core.preservation import preserved
 from adversarium.core.runtime.progress import progress_bar
 from adversarium.core.space import InputSpace
-
-_VALUES_PER_BATCH = 2**17
-
-
-def usual_batch_size(shape: Sequence[int]) -> int:
-    """How many records of this shape go into one pass, unless the user says otherwise."""
-    return int(np.clip(_VALUES_PER_BATCH // np.prod(shape), 8, 8192))
 
 
 def batch_outputs(backend: Backend, space: InputSpace, x: Tensor | pd.DataFrame) -> Tensor:
@@ -33,25 +26,29 @@ def batch_outputs(backend: Backend, space: InputSpace, x: Tensor | pd.DataFrame)
         x = to_tensor(backend.arrange(x).to_numpy(float, na_value=np.nan))
     # A snapshot can cost more than a pass, so a model that shows no need of one is spared it.
     with preserved(*() if backend.is_stateless else backend.borrowed) as snapshot:
-        outputs = backend(space.normalise(x))
+        outputs = backend(space.normalise(x.to(backend.device or x.device)))
     if snapshot is not None:
         backend.is_stateless = not snapshot.changed
     return as_columns(outputs, len(x)).to(x.device)
 
 
 def all_outputs(
-    backend: Backend, space: InputSpace, x: np.ndarray | pd.DataFrame, batch_size: int
+    backend: Backend,
+    space: InputSpace,
+    x: np.ndarray | pd.DataFrame,
+    batch_size: int,
+    limits: MemoryLimits,
 ) -> Tensor:
     """What the model returns for any number of records. A failure is the user's to mend."""
 
     def answers(rows: np.ndarray | pd.DataFrame) -> bool:
         with contextlib.suppress(InputError):
-            _in_batches(backend, space, rows, batch_size)
+            _in_batches(backend, space, rows, batch_size, limits)
             return True
         return False
 
     try:
-        return _in_batches(backend, space, x, batch_size)
+        return _in_batches(backend, space, x, batch_size, limits)
     except InputError as error:
         refused = refused_gaps(x, answers) if has_gaps(x) else []
         if not refused:
@@ -63,20 +60,30 @@ def all_outputs(
 
 
 def _in_batches(
-    backend: Backend, space: InputSpace, x: np.ndarray | pd.DataFrame, batch_size: int
+    backend: Backend,
+    space: InputSpace,
+    x: np.ndarray | pd.DataFrame,
+    batch_size: int,
+    limits: MemoryLimits,
 ) -> Tensor:
-    parts = []
+    def answer(batch: slice) -> Tensor:
+        rows = x[batch]
+        given = to_tensor(rows) if isinstance(rows, np.ndarray) else rows
+        outputs = batch_outputs(backend, space, given)
+        bar.update(len(rows))
+        return outputs
+
     with preserved(*backend.borrowed), torch.no_grad(), progress_bar(len(x), "predicting") as bar:
-        for start in range(0, len(x), batch_size):
-            rows = x[start : start + batch_size]
-            batch = to_tensor(rows) if isinstance(rows, np.ndarray) else rows
-            try:
-                parts.append(batch_outputs(backend, space, batch))
-            except InputError:
-                raise
-            except Exception as error:
-                raise refusal(backend, x.shape[1:], describe(error)) from error
-            bar.update(len(rows))
+        try:
+            parts = limits.in_batches("answers", len(x), batch_size, answer)
+        except InputError:
+            raise
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise InputError(
+                    f"Not even one record fits in memory ({describe(error)}). Free some."
+                ) from error
+            raise refusal(backend, x.shape[1:], describe(error)) from error
     outputs = torch.cat(parts)
     broken = int((outputs.isnan() | outputs.isposinf()).any(1).sum())
     if broken:

@@ -1,4 +1,4 @@
-"""Framework names, devices, global random state, and the one way to import TensorFlow."""
+"""Framework names, global random state, and the one way to import TensorFlow."""
 
 import contextlib
 import importlib
@@ -75,18 +75,6 @@ def import_keras() -> Any:
     """Import Keras, after TensorFlow."""
     import_tensorflow()
     return importlib.import_module("keras")
-
-
-def pick_device(device: str | torch.device | None) -> torch.device:
-    """The device asked for, or else a CUDA GPU if there is one."""
-    if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(
-            f"device={device!r} can't be used ({describe(error)}). Leave it out to have one picked."
-        ) from error
 
 
 @contextlib.contextmanager

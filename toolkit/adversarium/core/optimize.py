@@ -20,24 +20,27 @@ from adversarium.core.backends.defended import DefendedBackend
 from adversarium.core.backends.pytorch import TorchBackend
 from adversarium.core.bound_model import BoundModel
 from adversarium.core.classifier import Classifier
+from adversarium.core.devices import full_precision, share_of_memory
 from adversarium.core.preservation import preserved, private_copy
 from adversarium.core.siblings import using
 
 MIN_PASSES = 32  # over all records; below this, making the copy takes longer than it saves
 _PROBE_RECORDS = 4
 _LARGE_BLOCK_BYTES = 31 * 2**20
-_ACTIVATION_BYTES = {"cpu": 2**22, "cuda": 2**28}  # a batch's largest layer: cache, or GPU memory
 
 
 def optimized(model: BoundModel, x: np.ndarray | pd.DataFrame, passes: int = 1) -> BoundModel:
     """A model that answers as `model` does on records like `x`, faster where possible.
 
     `model` itself is returned if no faster copy agrees with it, or if so many `passes` for each
-    record are too little work to repay the copy.
+    record are too little work to repay the copy. Either is on `model.device`.
     """
     if len(x) * passes < MIN_PASSES:
         return model
-    with preserved(*model.backend.borrowed):  # a copy's closures still call the original's layers
+    with (
+        preserved(*model.backend.borrowed),  # a copy's closures still call the original's layers
+        full_precision(model.device),  # the gradients too, or rounding would pass for a difference
+    ):
         found = _faster_backend(_with_backend(model.classifier, model.backend), x)
     if found is None:
         return model
@@ -50,16 +53,17 @@ def in_memory_order_of(fast: BoundModel, model: BoundModel) -> BoundModel:
     backend = model.backend
     if isinstance(fast.backend, TorchBackend) and fast.backend.channels_last:
         assert isinstance(backend, TorchBackend)
-        backend = TorchBackend(backend.module, unsquash=backend.unsquash, channels_last=True)
+        backend = copy.copy(backend)
+        backend.channels_last = True
     return replace(model, backend=backend, batch_size=fast.batch_size)
 
 
 def _faster_backend(model: Classifier, x: np.ndarray | pd.DataFrame) -> tuple[Backend, int] | None:
-    """The fastest copy that agrees with `model`, and the batch size that suits the cache."""
+    """The fastest copy that agrees with `model`, and the batch size that suits the device."""
     backend = model.backend
     if isinstance(backend, DefendedBackend):
         found = _faster_backend(backend.inner, x)
-        return found and (replace(backend, inner=_with_backend(backend.inner, found[0])), found[1])
+        return found and (backend.around(found[0]), found[1])
     if not isinstance(backend, TorchBackend):
         return None
     try:
@@ -71,16 +75,18 @@ def _faster_backend(model: Classifier, x: np.ndarray | pd.DataFrame) -> tuple[Ba
     # glibc hands freed activations back to the system, and then faults them in again on each
     # pass, until it has seen a larger block freed. This one is never touched, so it is free.
     np.empty(_LARGE_BLOCK_BYTES, np.uint8)
-    budget = _ACTIVATION_BYTES.get(model.device.type, _ACTIVATION_BYTES["cuda"])
-    batch_size = int(np.clip(budget // largest.bytes_per_record, 4, 4096))
+    device = backend.own_device
+    largest_layer = share_of_memory(device, parts=32, on_cpu=2**22)
+    batch_size = int(np.clip(largest_layer // largest.bytes_per_record, 4, 4096))
     memory_formats = (True, False) if probe.ndim == 4 else (False,)
     for channels_last, fold in itertools.product(memory_formats, (True, False)):
         # Tracing fails on control flow, and view() on channels-last tensors.
         with contextlib.suppress(Exception), using(model.siblings):
-            module = _faster_copy(backend.module, model.device, fold, channels_last)
+            module = _faster_copy(backend.module, fold, channels_last)
             fast = TorchBackend(
                 module, unsquash=backend.unsquash, channels_last=channels_last, private=True
             )
+            fast.device = device
             if _agree(_answers(_with_backend(model, fast), probe), expected):
                 return fast, batch_size
     return None
@@ -92,15 +98,13 @@ def _with_backend(model: Classifier, backend: Backend) -> Classifier:
     return changed
 
 
-def _faster_copy(
-    module: nn.Module, device: torch.device, fold: bool, channels_last: bool
-) -> nn.Module:
+def _faster_copy(module: nn.Module, fold: bool, channels_last: bool) -> nn.Module:
     module = private_copy(module).eval()
     if fold:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = _pool_before_relu(fuse(module, inplace=True))
-    module = module.requires_grad_(False).to(device)
+    module = module.requires_grad_(False)
     return module.to(memory_format=torch.channels_last) if channels_last else module  # type: ignore[call-overload]
 
 

@@ -34,7 +34,11 @@ _SETTINGS = {"Slicing": Slicing, "Threat": Threat}
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
-    """An audit's outcome. Nothing here queries the model again."""
+    """An audit's outcome. Nothing here queries the model again.
+
+    `device` names where the model ran, such as "cuda:0 (Tesla T4)". It is None for saved
+    predictions or scores, and in files from before it was recorded.
+    """
 
     kind: ClassVar[str]
 
@@ -47,6 +51,7 @@ class Result(ABC):
     attribute_names: list[str]
     class_names: dict[str, str]
     seed: int
+    device: str | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def warnings(self) -> list[str]:
@@ -91,6 +96,7 @@ class Result(ABC):
                 "model": self.model_name,
                 "attacks": self.attacks,
                 "seed": self.seed,
+                "device": self.device,
                 "summary": self.summary(),
                 "warnings": self.warnings,
                 "diagnostics": [dataclasses.asdict(each) for each in self.diagnostics],
@@ -128,6 +134,7 @@ def stored(result: Result) -> dict[str, Any]:
     # Beside `fields`, so that programs which know only `warnings` can still read the file.
     diagnostics = [dataclasses.asdict(each) for each in fields.pop("diagnostics")]
     fields["warnings"] = result.warnings
+    device = fields.pop("device")
     frames = {name: fields.pop(name) for name in _FRAMES if name in fields}
     return {
         "format": "adversarium.result",
@@ -135,6 +142,7 @@ def stored(result: Result) -> dict[str, Any]:
         "kind": result.kind,
         "fields": {name: _encode(value) for name, value in fields.items()},
         "diagnostics": plain(diagnostics),
+        "device": device,
         "frames": {name: _encode_frame(each) for name, each in frames.items() if each is not None},
     }
 
@@ -152,6 +160,7 @@ def load(path: str | Path) -> Any:
         class_name = _KINDS[content["kind"]]
         fields = {name: _decode(item) for name, item in content["fields"].items()}
         fields |= {name: _decode_frame(item) for name, item in content.get("frames", {}).items()}
+        fields["device"] = content.get("device")
         warnings = fields.pop("warnings")
         if "diagnostics" in content:
             diagnostics = [Diagnostic(**each) for each in content["diagnostics"]]

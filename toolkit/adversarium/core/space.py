@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from adversarium.core.arrays import to_numpy
+from adversarium.core.arrays import to_numpy, upload
 from adversarium.core.errors import InputError
 
 Pair = tuple[Any, Any]
@@ -56,7 +56,7 @@ class InputSpace:
             return x
         x = x if x.is_floating_point() else x.float()
         mean, std = self.spread("preprocessing", self.preprocessing, tuple(x.shape[1:]))
-        return (x - x.new_tensor(mean)) / x.new_tensor(std)
+        return (x - upload(mean, x.device, x.dtype)) / upload(std, x.device, x.dtype)
 
     def box(self, x: np.ndarray | pd.DataFrame, argument: str) -> tuple[np.ndarray, np.ndarray]:
         """The bounds of each feature, after checking that the numbers in `x` lie within them."""

@@ -151,6 +151,7 @@ def audit(
         attribute_names=list(attributes.columns),
         class_names=classes.names_by_label(),
         seed=seed,
+        device=bound.backend.device_name() if has_inputs else None,
         n_references=len(references) if references and by_references else 0,
     )
 

@@ -63,6 +63,8 @@ CODES: dict[str, Direction] = {
     "cross-check-sampled": "note",
     "never-misclassified": "note",
     "block-skipped": "note",
+    "device-unused": "note",
+    "batch-halved": "note",
     "missing-font": "note",
     "skipped-membership": "note",
     "skipped-reference-attacks": "note",

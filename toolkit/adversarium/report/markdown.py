@@ -62,6 +62,7 @@ def _blocks(content: dict[str, Any], most: int, longest: int) -> Iterator[str]:
     versions = (
         f"Adversarium {content['versions']['adversarium']}, seed {content['parameters']['seed']}"
     )
+    versions += f", on {text(provenance['device'])}" if provenance.get("device") else ""
     yield from ["\n".join(f"- {each}" for each in [versions, *facts[:most]]), *rest(facts)]
     command = "\n".join(provenance["command"].splitlines())
     fits = len(command.encode()) <= 3 * longest

@@ -25,7 +25,10 @@ _PACKAGES = (
     *("torch", "tensorflow", "keras", "onnxruntime", "numpy", "scipy", "sklearn"),
     *("pandas", "xgboost", "lightgbm", "transformers"),
 )
-_OPTIONS = ("model", "members", "non_members", "predictions", "label", "effort", "train", "title")
+_OPTIONS = (
+    *("model", "members", "non_members", "predictions", "label", "effort", "train", "title"),
+    "device",
+)
 _MOST_LISTED_FILES, _MOST_HASHED_BYTES = 6, 2**32
 
 
@@ -37,6 +40,7 @@ class Provenance:
     hashes: list[dict[str, str]]
     versions: dict[str, str]
     command: str
+    device: str | None
 
 
 def provenance(settings: Settings, model: BoundModel | None) -> Provenance:
@@ -51,7 +55,8 @@ def provenance(settings: Settings, model: BoundModel | None) -> Provenance:
     }
     versions = {"adversarium": version("adversarium"), "python": platform.python_version()} | loaded
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
-    return Provenance(today, hashes, versions, command(settings))
+    device = None if model is None else model.backend.device_name()
+    return Provenance(today, hashes, versions, command(settings), device)
 
 
 def command(settings: Settings) -> str:

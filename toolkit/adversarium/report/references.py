@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 from adversarium.core.arrays import to_tensor
 from adversarium.core.bound_model import BoundModel
-from adversarium.core.classifier import Classifier, adjusted
+from adversarium.core.classifier import Classifier, adjusted, running_with
+from adversarium.core.devices import pick_device
 from adversarium.core.diagnostics import Diagnostic
 from adversarium.core.errors import InputError, describe
 from adversarium.core.runtime.executors import open_executor
@@ -71,8 +72,8 @@ def _script_trainer(spec: str, model: BoundModel) -> Trainer:
     path, function = script
     if not callable(name_in_file(path, function, "train")):
         raise InputError(f"train: {spec} is no function. Give one such as train(x, y, seed).")
-    frames = model.backend.takes_frames
-    return functools.partial(_by_script, path.resolve(), function, model.space, frames)
+    frames, running = model.backend.takes_frames, (str(model.device), model.classifier.batch_size)
+    return functools.partial(_by_script, path.resolve(), function, model.space, frames, running)
 
 
 def _train_clones(
@@ -103,7 +104,10 @@ def _train_stand_ins(
     """
     no_copies = f"Copies of the model can't serve ({figures['error']}). " if figures else ""
     budget, most = _STAND_IN_BUDGETS.get(settings.effort), EFFORTS[settings.effort].references
-    plan = plan_stand_ins(model, sum(map(len, sets.values())), most, budget) if budget else None
+    # They are PyTorch networks, which can use a GPU whatever the audited model is.
+    device = model.device if model.framework == "pytorch" else pick_device(settings.device)
+    n_records = sum(map(len, sets.values()))
+    plan = plan_stand_ins(model, n_records, most, budget, device) if budget else None
     if plan is None or model.backend.metered:
         advice = f"{no_copies}{_GIVE_TRAIN} {_why_no_stand_ins(model, budget)}"
         notes.add_no_references(advice, **figures)
@@ -175,7 +179,14 @@ def _note_failure(error: Exception, how: str, used: int, settings: Settings, not
 
 
 def _by_script(
-    path: Path, name: str, space: InputSpace, frames: bool, x: Any, y: np.ndarray, seed: int
+    path: Path,
+    name: str,
+    space: InputSpace,
+    frames: bool,
+    running: tuple[str, int | None],
+    x: Any,
+    y: np.ndarray,
+    seed: int,
 ) -> Classifier:
     """Each worker runs the script itself, so nothing in it has to be pickled."""
     if isinstance(x, pd.DataFrame) and not frames:
@@ -184,7 +195,7 @@ def _by_script(
         model = name_in_file(path, name, "train")(_normalised(x, space), y, seed)
         if model is None:
             raise InputError("it returned None. It must return the trained model.")
-        return _with_preprocessing(model, space)
+        return running_with(_with_preprocessing(model, space), *running)
 
 
 def _by_cloning(

@@ -73,6 +73,8 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_t
     decrease_only: list[str] | None = None
     target: str | None = None
     title: str | None = None
+    device: str | None = None
+    batch_size: pydantic.PositiveInt | None = None
 
 
 def read_settings(parameters: Mapping[str, Any]) -> Settings:
@@ -163,6 +165,8 @@ def _coerce(name: str, value: Any) -> Any:
             for spec in specs if isinstance(specs, list | tuple) else ():
                 parse_spec(split_file(str(spec))[1])
             return specs
+        case "device":
+            return str(value).strip().lower()
         case "target" | "title":
             return str(value)
         case _ if name in ("slice_by", "features", "class_names", *RULES):

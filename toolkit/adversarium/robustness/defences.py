@@ -35,7 +35,7 @@ def defend(
     if not isinstance(model, Classifier):
         raise InputError("model must be a Classifier, as in Classifier(network, bounds=(0, 1)).")
     steps = _steps(before, "before", "Preprocessor"), _steps(after, "after", "Postprocessor")
-    return Classifier(
+    defended = Classifier(
         DefendedBackend(copy.copy(model), *steps),
         model.bounds,
         outputs="labels" if model.access == "labels" else "logits",
@@ -47,6 +47,8 @@ def defend(
         batch_size=model.batch_size,
         name=name or f"{model.name}, defended",
     )
+    defended.device_notes = model.device_notes
+    return defended
 
 
 def bpda(step: Step, approximation: Step | None = None) -> Step:

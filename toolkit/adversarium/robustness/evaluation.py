@@ -73,6 +73,7 @@ class Evaluation:
             attribute_names=list(attributes.columns),
             class_names=model.classes.names_by_label(),
             seed=problem.seed,
+            device=problem.model.backend.device_name(),
             threat=Threat(**limits(threat)),
             targeted=threat.targeted,
             channels_last=model.channels_last,

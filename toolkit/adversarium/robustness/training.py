@@ -10,12 +10,11 @@ from torch.nn import functional as F
 
 from adversarium.core.arrays import exact_float, to_tensor
 from adversarium.core.backends import backend_for
-from adversarium.core.backends.pytorch import TorchBackend
+from adversarium.core.backends.pytorch import TorchBackend, copy_on, moved
 from adversarium.core.bound_model import bind
 from adversarium.core.classifier import Classifier, borrowing
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.frameworks import comes_from, import_keras, seeded
-from adversarium.core.preservation import private_copy
 from adversarium.core.records import as_records, numeric
 from adversarium.core.runtime.progress import progress_bar
 from adversarium.core.threat import RULES, BoundThreat, Threat, check_eps
@@ -77,6 +76,8 @@ def train_adversarially(
                     if len(rows) > 1 or batch_size == 1:  # batch norm can't learn from a stray one
                         learn(pgd_examples(student, images, labels, bound, steps), labels)
                     bar.update(len(rows))
+    if isinstance(student.model, nn.Module):  # it goes where the user keeps the original
+        moved(student.model, backend_for(model.model, "logits").own_device)
     return student
 
 
@@ -84,13 +85,11 @@ def _trainable_copy(model: Classifier, rate: float) -> tuple[Classifier, Step]:
     student = copy.copy(model)
     student.name = f"{model.name}, adversarially trained"
     if isinstance(model.model, nn.Module):
-        network = student.model = private_copy(model.model).to(model.device).requires_grad_()
+        network = student.model = copy_on(model.model, model.device).requires_grad_()
         student.backend = backend_for(network, None if model.backend.unsquashed else "logits")
         optimiser = torch.optim.Adam(network.parameters(), rate)
         learner = copy.copy(student)
-        learner.backend = TorchBackend(
-            network, unsquash=model.backend.unsquashed, learning=True, private=True
-        )
+        learner.backend = TorchBackend(network, unsquash=model.backend.unsquashed, private=True)
 
         def learn(x: Tensor, y: Tensor) -> None:
             network.train()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from adversarium import zoo
 from adversarium.compat.privacy_evaluator.cifar10 import MEAN, STD
-from adversarium.core.frameworks import pick_device
+from adversarium.core.devices import pick_device
 from adversarium.zoo.architectures import ARCHITECTURES
 
 

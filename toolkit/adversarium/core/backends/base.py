@@ -11,6 +11,7 @@ from torch import Tensor
 
 from adversarium.core.arrays import to_tensor
 from adversarium.core.coding import Coding
+from adversarium.core.devices import CPU, device_name
 from adversarium.core.diagnostics import Diagnostic
 from adversarium.core.errors import InputError
 from adversarium.core.outputs import to_logits
@@ -36,6 +37,20 @@ class Backend(ABC):
     diagnostics: tuple[Diagnostic, ...] = ()  # for any audit of this model
     borrowed: tuple[Any, ...] = ()  # the user's objects that a call may change; see `preserved`
     is_stateless = False  # whether a call has been seen to leave those as they were
+    device: torch.device | None = None  # where its batches must be, once `on` has placed it
+
+    @property
+    def own_device(self) -> torch.device:
+        """Where the model runs now."""
+        return CPU
+
+    def on(self, device: torch.device) -> "Backend":
+        """This backend on `device`, with a copy of the model if that is elsewhere."""
+        return self
+
+    def device_name(self) -> str:
+        """Where the model runs, for results to state."""
+        return device_name(self.own_device)
 
     def access(self, outputs: str | None) -> str:
         """The most that the model offers, if it returns this kind of `outputs`."""

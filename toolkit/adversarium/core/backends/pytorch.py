@@ -1,6 +1,7 @@
 """PyTorch modules."""
 
 import contextlib
+import copy
 import inspect
 import itertools
 from collections.abc import Iterator
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 
 from adversarium.core.backends.base import Backend, main_output
 from adversarium.core.backends.last_layers import LastLayers, undo_fusion
+from adversarium.core.devices import CPU, full_precision, setting
 from adversarium.core.errors import InputError
+from adversarium.core.preservation import private_copy
 from adversarium.core.wrappers import several_inputs
 
 
@@ -21,8 +24,8 @@ class TorchBackend(Backend):
         module: The network.
         unsquash: Whether to return the logits behind a final softmax or sigmoid.
         channels_last: Whether to store the batch in the memory format `torch.channels_last`.
-        learning: Whether the module is being trained, and so runs in the mode that it is in.
-        private: Whether the module is our own copy, which need not be put back as it was.
+        private: Whether the module is our own copy, which runs in the mode that it is in, and need
+            not be put back as it was.
     """
 
     framework = "pytorch"
@@ -35,14 +38,14 @@ class TorchBackend(Backend):
         *,
         unsquash: bool,
         channels_last: bool = False,
-        learning: bool = False,
         private: bool = False,
     ) -> None:
         self.module = module
         self.borrowed = () if private else (module,)
         self.unsquash = unsquash
         self.channels_last = channels_last
-        self.learning = learning
+        self._keeps_mode = private
+        self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in module.modules())
         self._watch = unsquash
         self.has_embedding = any(map(_is_embedding, module.modules()))
         arguments = _arguments(module)
@@ -50,6 +53,18 @@ class TorchBackend(Backend):
         self._padding = _padding_token(module) if "attention_mask" in arguments else None
         if required - (self._padding is not None) > 1:
             raise several_inputs("model takes", required)
+
+    @property
+    def own_device(self) -> torch.device:
+        weight = self._first_weight()
+        return self.device or (CPU if weight is None else weight.device)
+
+    def on(self, device: torch.device) -> "TorchBackend":
+        if self.own_device == device:
+            return self
+        placed = copy.copy(self)
+        placed.module, placed.device = copy_on(self.module, device), device
+        return placed
 
     def __call__(self, x: Tensor) -> Tensor:
         if not self._watch:
@@ -71,8 +86,15 @@ class TorchBackend(Backend):
         masks = {}
         if self._padding is not None and not batch.is_floating_point():
             masks["attention_mask"] = (batch != self._padding).long()
-        mode = contextlib.nullcontext() if self.learning else evaluation_mode(self.module)
-        with mode, seen.watching(self.module) if seen else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(full_precision(batch.device))
+            if not self._keeps_mode:
+                stack.enter_context(evaluation_mode(self.module))
+            if self._is_recurrent and batch.requires_grad:
+                # cuDNN differentiates recurrent layers only in training mode.
+                stack.enter_context(setting(torch.backends.cudnn, "enabled", False))
+            if seen:
+                stack.enter_context(seen.watching(self.module))
             output = main_output(self.module(batch, **masks), self.framework)
         if not isinstance(output, Tensor):
             raise InputError(f"model returns a {type(output).__name__}. It must return a tensor.")
@@ -86,15 +108,35 @@ class TorchBackend(Backend):
 
     def _as_input(self, x: Tensor) -> Tensor:
         """`x` with the device and dtype of the module's weights."""
-        tensors = itertools.chain(self.module.parameters(), self.module.buffers())
-        like = next(
-            t for t in itertools.chain(tensors, [x, torch.empty(0)]) if t.is_floating_point()
-        )
+        like = self._first_weight()
+        if like is None:
+            like = x if x.is_floating_point() else x.new_empty(0, dtype=torch.get_default_dtype())
         tokens = self.has_embedding and not x.is_floating_point() and x.ndim < 4
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         dtype = torch.long if tokens else like.dtype
         # Always a copy: some modules change their input in place.
         return x.to(like.device, dtype, copy=True, memory_format=layout)
+
+    def _first_weight(self) -> Tensor | None:
+        tensors = itertools.chain(self.module.parameters(), self.module.buffers())
+        return next((each for each in tensors if each.is_floating_point()), None)
+
+
+def copy_on(module: nn.Module, device: torch.device) -> nn.Module:
+    """A private copy of `module` on `device`."""
+    return moved(private_copy(module), device)
+
+
+def moved(module: nn.Module, device: torch.device) -> nn.Module:
+    """As `module.to(device)`, which leaves behind the tensors that are plain attributes."""
+    for layer in module.modules():
+        attributes = vars(layer)
+        attributes |= {
+            name: value.to(device)
+            for name, value in attributes.items()
+            if isinstance(value, Tensor)
+        }
+    return module.to(device)
 
 
 def _is_embedding(layer: nn.Module) -> bool:

@@ -42,6 +42,13 @@ class TensorFlowBackend(Backend):
             shape = tuple(inputs[0].shape)[1:]
             self.input_shape = None if None in shape else shape
 
+    def device_name(self) -> str:
+        """TensorFlow uses its first GPU of its own accord."""
+        for gpu in self._tf.config.get_visible_devices("GPU"):
+            details = self._tf.config.experimental.get_device_details(gpu)
+            return f"gpu:0 ({details.get('device_name', 'TensorFlow')})"
+        return "cpu"
+
     def __call__(self, x: Tensor) -> Tensor:
         shape = tuple(x.shape[1:])
         if shape not in self._compiled:

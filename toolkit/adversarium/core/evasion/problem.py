@@ -60,9 +60,7 @@ class Problem:
     @cached_property
     def clean(self) -> Prediction:
         """The model's answers for the records themselves, which the faster copy may give."""
-        labels, probabilities, errors = predict(
-            self.model, self.x.to(self.model.device), self.is_random
-        )
+        labels, probabilities, errors = predict(self.model, self.x, self.is_random)
         broken = int(probabilities.isnan().any(1).sum())
         if broken:
             cause = next(iter(errors.values()), "it returned NaN")
@@ -70,7 +68,7 @@ class Problem:
                 f"model fails on {broken} clean records: {cause}. Check its weights and the scale "
                 "of x."
             )
-        return Prediction(labels.cpu(), probabilities.cpu(), errors)
+        return Prediction(labels, probabilities, errors)
 
     @property
     def correct(self) -> np.ndarray:

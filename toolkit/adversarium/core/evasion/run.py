@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from adversarium.core.arrays import per_record
+from adversarium.core.batches import is_out_of_memory
+from adversarium.core.devices import share_of_memory
 from adversarium.core.entries import Attack
 from adversarium.core.errors import InputError, describe
 from adversarium.core.evasion.oracle import BudgetSpent, ContractError, Oracle, Reason
@@ -20,7 +22,6 @@ from adversarium.core.runtime.progress import progress_bar
 from adversarium.core.threat import BoundThreat
 
 _BATCHES_PER_CHUNK = 8  # enough that batches stay full as fooled records drop out
-_QUERY_CHUNK_VALUES = 2**19  # query attacks keep many copies of each record
 
 
 @dataclass(eq=False, repr=False)
@@ -79,31 +80,40 @@ def run(
     rows = np.flatnonzero(problem.correct) if rows is None else rows
     proposal = Proposal(attack.name, problem.x.clone(), attack.access, attack.minimal)
     rng = torch.Generator(model.device).manual_seed(problem.seed % 2**63)
+
+    def attack_part(chunk: np.ndarray, part: slice) -> None:
+        chunk = chunk[part]
+        x, y = problem.x[chunk].to(model.device), problem.goals[chunk].to(model.device)
+        oracle = make_oracle(model, x, y, threat, attack.access, problem.is_random)
+        call = partial(_call, attack, problem, chunk, rng)
+        try:
+            try:
+                if needs_search:
+                    candidates = smallest_examples(call, oracle, x, y, given)
+                else:
+                    candidates = call(oracle, x, y, given)
+                if needs_search or given is not threat:
+                    candidates = threat.with_rules_kept(candidates, x)
+            except BudgetSpent:
+                candidates = _after_the_budget(oracle, x, threat)
+            proposal.candidates[chunk] = _or_best_query(problem, oracle, candidates, x, y).cpu()
+        except Exception as error:
+            # A new start discards all that the queries showed, but a server still counts them.
+            needs_fewer = is_out_of_memory(error) and len(chunk) > 1 and not model.backend.metered
+            if raise_errors or needs_fewer or isinstance(error, InputError):
+                raise
+            reason = Reason("attack-raised", describe(error))
+            if isinstance(error, ContractError):
+                reason = error.reason
+            proposal.crashes |= dict.fromkeys(chunk.tolist(), reason)
+        _note_queries(proposal, chunk, oracle)
+        bar.update(len(chunk))
+
     with progress_bar(len(rows), attack.name) as bar:
         for chunk in chunks(problem, rows, attack.access):
-            x, y = problem.x[chunk].to(model.device), problem.goals[chunk].to(model.device)
-            oracle = make_oracle(model, x, y, threat, attack.access, problem.is_random)
-            call = partial(_call, attack, problem, torch.from_numpy(chunk), rng)
-            try:
-                try:
-                    if needs_search:
-                        candidates = smallest_examples(call, oracle, x, y, given)
-                    else:
-                        candidates = call(oracle, x, y, given)
-                    if needs_search or given is not threat:
-                        candidates = threat.with_rules_kept(candidates, x)
-                except BudgetSpent:
-                    candidates = _after_the_budget(oracle, x, threat)
-                proposal.candidates[chunk] = _or_best_query(problem, oracle, candidates, x, y).cpu()
-            except Exception as error:
-                if raise_errors or isinstance(error, InputError):
-                    raise
-                reason = Reason("attack-raised", describe(error))
-                if isinstance(error, ContractError):
-                    reason = error.reason
-                proposal.crashes |= dict.fromkeys(chunk.tolist(), reason)
-            _note_queries(proposal, chunk, oracle)
-            bar.update(len(chunk))
+            model.limits.in_batches(
+                attack.name, len(chunk), len(chunk), partial(attack_part, chunk)
+            )
     return proposal
 
 
@@ -120,14 +130,16 @@ def chunks(problem: Problem, rows: np.ndarray, access: str) -> list[np.ndarray]:
     """`rows` in nearly equal parts, which bound the memory that an attack and `verify` need."""
     size = _BATCHES_PER_CHUNK * problem.model.batch_size
     if access != "gradients":
-        size = max(1, min(size, _QUERY_CHUNK_VALUES // problem.x[0].numel()))
+        # Query attacks keep dozens of copies of each record, at four bytes a value.
+        values = share_of_memory(problem.model.device, parts=256, on_cpu=2**19)
+        size = max(1, min(size, values // problem.x[0].numel()))
     return np.array_split(rows, -(-len(rows) // size)) if len(rows) else []
 
 
 def _call(
     attack: Attack,
     problem: Problem,
-    chunk: Tensor,
+    chunk: np.ndarray,
     rng: torch.Generator,
     oracle: Oracle,
     x: Tensor,
@@ -137,7 +149,8 @@ def _call(
     """Call the attack's function once, and check that it returns one candidate for each record."""
     starts = None
     if attack.takes("starts"):
-        starts = problem.starts.for_records(chunk[oracle.records.cpu()], x, y, threat.targeted)
+        rows = torch.from_numpy(chunk[oracle.records])
+        starts = problem.starts.for_records(rows, x, y, threat.targeted)
     keywords = attack.keywords(rng=rng, starts=starts, surrogates=problem.surrogates)
     with torch.enable_grad(), attack.own_modules():
         # Copies, so that no attack can move the records or limits by which it is verified.
@@ -176,8 +189,7 @@ def _or_best_query(
 
 def _note_queries(proposal: Proposal, chunk: np.ndarray, oracle: Oracle) -> None:
     log, records = oracle.log, chunk.tolist()
-    proposal.queries[chunk] = log.queries.cpu().numpy()
-    proposal.closest[chunk] = log.closest.cpu().numpy()
-    proposal.zero_gradient[chunk] = (log.had_zero_gradient & ~log.had_gradient).cpu().numpy()
+    proposal.queries[chunk], proposal.closest[chunk] = log.queries, log.closest
+    proposal.zero_gradient[chunk] = log.had_zero_gradient & ~log.had_gradient
     proposal.faults |= {records[row]: reason for row, reason in log.faults.items()}
     proposal.history += [(records[row], spent, distance) for row, spent, distance in log.history]

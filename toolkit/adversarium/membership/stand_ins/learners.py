@@ -15,6 +15,8 @@ from scipy import special
 from torch import nn
 from torch.nn import functional as F
 
+from adversarium.core.devices import CPU
+
 _LOSS_TOLERANCE, _ACCURACY_TOLERANCE = 0.01, 0.005
 _BATCH, _LEARNING_RATE = 64, 0.003
 _WIDE, _HIDDEN = 256, 128  # units in a perceptron's first layer, and in the last hidden one
@@ -67,6 +69,7 @@ class Network:
 
     shape: tuple[int, ...]
     n_classes: int
+    device: torch.device = CPU
 
     @property
     def name(self) -> str:
@@ -85,15 +88,15 @@ class Network:
         return n_records * (4e-5 + 1.8e-10 * products)
 
     def train(self, x: np.ndarray, y: np.ndarray, goal: Fit, passes: int) -> Predict:
-        inputs, labels, n_batches = torch.from_numpy(x), torch.from_numpy(y), _n_batches(len(y))
-        network = self._untrained()
+        inputs, labels = (torch.from_numpy(each).to(self.device) for each in (x, y))
+        network, n_batches = self._untrained().to(self.device), _n_batches(len(y))
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, _LEARNING_RATE, total_steps=passes * n_batches
         )
-        answers = torch.empty(len(y), self.n_classes)  # as given in training, which costs no pass
+        answers = inputs.new_empty(len(y), self.n_classes)  # as given in training, at no cost
         for _ in range(passes):
-            for rows in torch.randperm(len(y)).tensor_split(n_batches):
+            for rows in torch.randperm(len(y)).to(self.device).tensor_split(n_batches):
                 optimiser.zero_grad()
                 with torch.enable_grad():
                     logits = network(inputs[rows])
@@ -101,13 +104,14 @@ class Network:
                 optimiser.step()
                 schedule.step()
                 answers[rows] = logits.detach()
-            if Fit.of(answers.numpy(), y).reaches(goal):
+            if Fit.of(answers.cpu().numpy(), y).reaches(goal):
                 break
 
         @torch.no_grad()
         def predict(x: np.ndarray) -> np.ndarray:
             batches = torch.from_numpy(x).tensor_split(math.ceil(len(x) / (8 * _BATCH)))
-            return torch.cat([network(batch) for batch in batches]).double().numpy()
+            logits = [network(batch.to(self.device)) for batch in batches]
+            return torch.cat(logits).cpu().double().numpy()
 
         return predict
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from adversarium.core.bound_model import BoundModel
 from adversarium.core.classifier import borrowing
+from adversarium.core.devices import CPU
 from adversarium.core.frameworks import seeded
 from adversarium.core.optimize import optimized
 from adversarium.core.records import Records
@@ -37,14 +39,14 @@ class StandInPlan:
 
 
 def plan_stand_ins(
-    model: BoundModel, n_records: int, most: int, budget: float
+    model: BoundModel, n_records: int, most: int, budget: float, device: torch.device = CPU
 ) -> StandInPlan | None:
     """As many pairs as the `budget` covers, up to `most` models, for so many records in all.
 
     If it covers no pair, one pair is trained for fewer passes. None means that even those would
-    be too few.
+    be too few. Networks are trained on `device`.
     """
-    learner, prepare = _choose(model)
+    learner, prepare = _choose(model, device)
     half = math.ceil(n_records / 2)
     cost_of_pass = learner.cost_of_pass(half)
     affordable = int(budget / cost_of_pass)
@@ -55,16 +57,16 @@ def plan_stand_ins(
     return StandInPlan(learner, prepare, n, passes, n * passes * cost_of_pass)
 
 
-def _choose(model: BoundModel) -> tuple[Learner, Prepare]:
+def _choose(model: BoundModel, device: torch.device) -> tuple[Learner, Prepare]:
     if getattr(model.backend, "has_embedding", False) and len(model.shape) == 1:
-        return Network((features.TOKEN_BUCKETS,), model.n_classes), features.tokens
+        return Network((features.TOKEN_BUCKETS,), model.n_classes, device), features.tokens
     if image := features.shrunk_shape(model.shape):
-        return Network(image, model.n_classes), features.images
+        return Network(image, model.n_classes, device), features.images
     trees = BoostedTrees(math.prod(model.shape), model.n_classes)
     is_narrow = trees.n_columns * trees.trees_per_pass <= _MOST_BOOSTED_COLUMNS
     if is_narrow and model.n_classes <= _MOST_BOOSTED_CLASSES:
         return trees, features.table
-    return Network((trees.n_columns,), model.n_classes), features.table
+    return Network((trees.n_columns,), model.n_classes, device), features.table
 
 
 def train_stand_ins(

@@ -9,7 +9,7 @@ import numpy as np
 
 from adversarium import zoo
 from adversarium.core.bound_model import BoundModel, bind
-from adversarium.core.classifier import Classifier, adjusted
+from adversarium.core.classifier import Classifier, adjusted, running_with
 from adversarium.core.errors import InputError
 from adversarium.core.frameworks import comes_from
 from adversarium.core.slicing import Slicing
@@ -87,7 +87,7 @@ def _load_model_and_records(settings: Settings, notes: Notes) -> tuple[BoundMode
             "alone, the non-members are enough."
         )
     model = adjusted(
-        _open_model(name, settings, notes),
+        running_with(_open_model(name, settings, notes), settings.device, settings.batch_size),
         bounds=settings.bounds,
         preprocessing=settings.preprocessing,
         channels_first=settings.channels_first,

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from adversarium.core.arrays import per_record
+from adversarium.core.arrays import per_record, upload
 from adversarium.core.evasion.oracle import Oracle
 from adversarium.core.threat import BoundThreat
 
 DEFAULT_QUERIES = 1000
 Sampler = Callable[[int], Tensor]  # draws that many random directions, each shaped like a record
-_PROBES_PER_CALL = 128
 _MAX_IDLE_ITERATIONS = 50
 
 
@@ -23,6 +23,9 @@ class QueryLoop:
 
     A number or truth value for each record has the shape (records, 1, ...), so it broadcasts
     against the points: write `distance * direction` and `torch.where(success, new, old)`.
+
+    Which records are active is kept on the CPU. A round then waits for a GPU at most three times:
+    for a mask `where`, for the answers, and for the distances of those that succeed.
     """
 
     def __init__(
@@ -30,45 +33,60 @@ class QueryLoop:
     ) -> None:
         self.model, self.x, self.y, self.threat, self.rng = model, x, y, threat, rng
         self.budget = threat.queries or DEFAULT_QUERIES
-        self.active = model.remaining > 0
-        self._last_query = model.queries + self.budget
+        self.active = np.ones(len(x), bool)
+        self._last_query = model.log.queries[model.records] + self.budget
+        self._cpu_rng = rng
+        if rng.device.type != "cpu":
+            seed = int(torch.randint(2**62, (), generator=rng, device=rng.device))
+            self._cpu_rng = torch.Generator().manual_seed(seed)
         self._update_active()
 
     def iterations(self, start: int = 0) -> Iterator[int]:
         """Count from `start` while any record is active and the attack still sends queries."""
         t, idle = start, 0
         while idle < _MAX_IDLE_ITERATIONS and self.active.any():
-            before = int(self.model.queries.sum())
+            before = self.model.log.queries.sum()
             yield t
             t += 1
-            idle = 0 if self.model.queries.sum() > before else idle + 1
+            idle = 0 if self.model.log.queries.sum() > before else idle + 1
 
-    def rows(self, where: Tensor | None = None) -> Tensor:
+    def rows(self, where: Tensor | None = None) -> np.ndarray:
         """The positions of the active records, or of those among them that `where` marks."""
-        return torch.nonzero(self.active if where is None else self.active & where.flatten())[:, 0]
+        return np.flatnonzero(self.active if where is None else self.active & _flags(where))
+
+    def index(self, rows: np.ndarray) -> Tensor:
+        """`rows` on the device, to index its tensors."""
+        return upload(rows, self.x.device)
+
+    def give_up(self, where: Tensor) -> None:
+        """Send no more queries for these records."""
+        self.active &= ~_flags(where)
 
     def margin(self, points: Tensor, where: Tensor | None = None) -> Tensor:
         """Query each record's point, clipped to the bounds. A positive margin is a success.
 
         Records that are not queried, or get no answer, have a margin of minus infinity.
         """
-        rows, margins = self.rows(where), self.full(-torch.inf)
-        answers = self.query(self.threat.confine(points[rows], self.x[rows]), rows)
-        margins.view(-1)[rows] = answers.nan_to_num(-torch.inf, neginf=-torch.inf)
-        return margins
+        rows = self.rows(where)
+        if len(rows) == len(points):
+            margins = self.query(self.threat.confine(points, self.x), rows)
+        else:
+            at, margins = self.index(rows), self.full(-torch.inf).flatten()
+            margins[at] = self.query(self.threat.confine(points[at], self.x[at]), rows)
+        return per_record(margins.nan_to_num(-torch.inf, neginf=-torch.inf), points)
 
     def is_adversarial(self, points: Tensor, where: Tensor | None = None) -> Tensor:
         """Query each record's point, clipped to the bounds. Without an answer, it is false."""
         return self.margin(points, where) > 0
 
-    def query(self, points: Tensor, rows: Tensor) -> Tensor:
+    def query(self, points: Tensor, rows: np.ndarray) -> Tensor:
         """A flat tensor with each point's margin, or ±1 from a label, or NaN without an answer.
 
         The points must be within the bounds. `rows` holds the active record that each is for.
         """
         if not len(rows):
             return points.new_empty(0)
-        answers, y = self.model(points, rows), self.y[rows]
+        answers, y = self.model(points, rows), self.y[self.index(rows)]
         self._update_active()
         if answers.ndim == 2:
             return self.threat.margin(answers, y).to(points.dtype)
@@ -83,20 +101,20 @@ class QueryLoop:
         Each group has the rows that were queried, the probes' offsets from their centres after
         clipping, and their answers. The last two have the shape (probes, rows, ...).
         """
-        radii = torch.as_tensor(radius).to(centre).expand_as(self.full(0))
+        radii = self.full(1) * radius
         while count > 0 and self.active.any():
             rows = self.rows()
-            left = int(self._queries_left()[rows].min())
-            room = min(_PROBES_PER_CALL // len(rows), left) // (2 if antithetic else 1)
+            at, left = self.index(rows), int(self._queries_left()[rows].min())
+            room = min(self.model.full_call // len(rows), left) // (2 if antithetic else 1)
             size = max(1, min(count, room))
             noise = self.normalize(sample(size * len(rows))).unflatten(0, (size, -1))
-            noise *= radii[rows]
+            noise *= radii[at]
             if antithetic and left > 1:
                 noise = torch.cat([noise, -noise])
-            centres = centre[rows]
-            points = self.threat.confine(noise.add_(centres), self.x[rows])
-            answers = self.query(points.flatten(0, 1), rows.repeat(len(points)))
-            yield rows, points.sub_(centres), answers.view(len(points), -1, *radii.shape[1:])
+            centres = centre[at]
+            points = self.threat.confine(noise.add_(centres), self.x[at])
+            answers = self.query(points.flatten(0, 1), np.tile(rows, len(points)))
+            yield at, points.sub_(centres), answers.view(len(points), -1, *radii.shape[1:])
             count -= size
 
     def result(self, current: Tensor) -> Tensor:
@@ -137,13 +155,23 @@ class QueryLoop:
         """Random values of +1 or -1."""
         return 2 * (self.uniform(*shape) < 0.5).to(self.x.dtype) - 1
 
-    def _queries_left(self) -> Tensor:
-        return self.model.remaining.minimum(self._last_query - self.model.queries)
+    def choices(self, count: int) -> list[float]:
+        """Random numbers between 0 and 1 by which Python decides, and so drawn on the CPU."""
+        return torch.rand(count, generator=self._cpu_rng, dtype=self.x.dtype).tolist()
+
+    def _queries_left(self) -> np.ndarray:
+        spent = self.model.log.queries[self.model.records]
+        return np.asarray(np.minimum(self.model.queries_left(), self._last_query - spent))
 
     def _update_active(self) -> None:
         self.active &= self._queries_left() > 0
         if self.threat.eps is not None:
-            self.active &= ~self.threat.allows(self.model.closest)
+            closest = torch.from_numpy(self.model.log.closest[self.model.records])
+            self.active &= ~self.threat.allows(closest).numpy()
+
+
+def _flags(where: Tensor) -> np.ndarray:
+    return where.cpu().numpy().ravel()
 
 
 def l2_norm(batch: Tensor) -> Tensor:

@@ -46,13 +46,13 @@ def estimate_gradient(
         answered = ~answers.isnan()
         weights = (answers if baseline is None else answers - baseline[rows]).nan_to_num(0, 0, 0)
         weighted_sum.index_add_(0, rows, (offsets * weights).sum(0))
-        offset_sum.index_add_(0, rows, (offsets if answered.all() else offsets * answered).sum(0))
+        offset_sum.index_add_(0, rows, (offsets * answered).sum(0))
         answer_sum[rows] += weights.sum(0)
         n_answers[rows] += answered.sum(0)
     if baseline is None:
         mean = answer_sum / n_answers.clamp_min(1)
         if loop.model.access == "labels":
-            mean[mean.abs() == 1] = 0  # if all labels agree, centring would leave nothing
+            mean = mean * (mean.abs() < 1)  # if all labels agree, centring would leave nothing
         weighted_sum -= mean * offset_sum
     # On a plateau, as a forest has, any direction is better than standing still.
     return loop.normalize(torch.where(l2_norm(weighted_sum) > 0, weighted_sum, offset_sum))
@@ -67,6 +67,7 @@ def boundary_search(
     """
     points = loop.threat.confine(points, loop.x)
     distance = loop.distance(points)
+    where = None if where is None else where.cpu()  # read once, and not at each step
 
     def is_adversarial(radius: Tensor) -> Tensor:
         return loop.is_adversarial(project_to_radius(loop, points, radius), where)
@@ -98,13 +99,14 @@ def initial_boundary_point(loop: QueryLoop, starts: Tensor, steps: int = 8) -> T
         distance = torch.where(success, loop.distance(points), distance)
     found = distance.isfinite()
     for attempt in range(_NOISE_TRIES):
-        if not len(loop.rows(~found)):
+        lacking = (~found).cpu()
+        if not len(loop.rows(lacking)):
             break
         noise = _random_points(loop, attempt)
-        success = loop.is_adversarial(noise, ~found)
+        success = loop.is_adversarial(noise, lacking)
         points = torch.where(success, noise, points)
         found |= success
-    loop.active &= found.flatten()
+    loop.give_up(~found)
     return boundary_search(loop, points, steps)
 
 

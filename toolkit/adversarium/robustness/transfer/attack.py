@@ -42,12 +42,15 @@ def run_pipeline(
     rng: torch.Generator,
     on_step: OnStep = lambda rows, steps, points: None,
 ) -> Tensor:
-    """Each record's last point. `on_step` is called after each step of each batch."""
+    """Each record's last point. `on_step` is called after each step of each batch.
+
+    A batch that runs out of memory starts again in halves.
+    """
     assert threat.eps is not None
-    chains = applicable_chains(pipeline, ensemble)
+    eps, chains = threat.eps, applicable_chains(pipeline, ensemble)
     variants: list[list[Surrogate]] = []
-    examples = []
-    for rows in torch.arange(len(x)).split(min(model.batch_size for model in ensemble.models)):
+
+    def attack(rows: slice) -> Tensor:
         clean, goals = x[rows], y[rows]
         state = State(
             clean,
@@ -58,22 +61,25 @@ def run_pipeline(
             chains,
             averages_losses=pipeline.ensemble == "losses",
             steps=pipeline.steps,
-            step_size=pipeline.step_size or pipeline.pace * threat.eps / min(pipeline.steps, 10),
+            step_size=pipeline.step_size or pipeline.pace * eps / min(pipeline.steps, 10),
             baseline=cache(partial(_baseline, pipeline, ensemble, clean, goals, threat, rng)),
             point=threat.random_start(clean, rng) if pipeline.random_start else clean,
             last_gradient=torch.zeros_like(clean),
             last_direction=torch.zeros_like(clean),
         )
-        variants = variants or [_refine(model, state) for model in ensemble.models]
+        if not variants:
+            variants.extend([_refine(model, state) for model in ensemble.models])
         had_gradient = torch.zeros_like(goals, dtype=torch.bool)
         with torch.enable_grad():
             for point in iterate(state, _turns(pipeline, variants, state)):
                 had_gradient |= state.last_gradient.flatten(1).any(1)
-                on_step(rows.numpy(), state.step + 1, point)
-        if threat.eps and not had_gradient.all():
+                on_step(np.arange(rows.start, rows.stop), state.step + 1, point)
+        if eps and not had_gradient.all():
             ensemble.report(_ZERO_GRADIENT)
-        examples.append(state.point)
-    return torch.cat(examples)
+        return state.point
+
+    batch_size = min(model.batch_size for model in ensemble.models)
+    return torch.cat(ensemble.limits.in_batches(pipeline.spec, len(x), batch_size, attack))
 
 
 def _baseline(pipeline: Pipeline, *arguments: Any) -> Tensor:
@@ -124,7 +130,7 @@ def _apply(block: Block, models: list[Surrogate], state: State) -> list[Surrogat
 def _check_accuracy(block: Block, before: Surrogate, after: Surrogate, ensemble: Ensemble) -> None:
     """Report a refinement that halves a surrogate's accuracy, beyond what chance explains."""
     x, y = (each[: min(before.batch_size, 64)] for each in ensemble.pool)
-    was_right, is_right = ((model(x).argmax(1) == y).numpy() for model in (before, after))
+    was_right, is_right = ((model(x).argmax(1) == y).cpu().numpy() for model in (before, after))
     had, has = int(was_right.sum()), int(is_right.sum())
     if 2 * has < had and sign_test(was_right, is_right) < 1e-3:
         message = (

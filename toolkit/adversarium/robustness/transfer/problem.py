@@ -95,6 +95,8 @@ def against(problem: Problem, model: Classifier) -> Problem:
     with borrowing(model, seed=problem.seed):
         bound = bind_beside(model, problem.original, problem.x, problem.y)
         # Tensors stay on the threat's device, and the backend moves them if it must.
+        for note in bound.classifier.device_notes:
+            warnings.warn(f"{model.name!r}: {note}", stacklevel=3)
         target = problem.against(replace(bound, device=problem.model.device))
     with borrowing(model, seed=problem.seed):
         target.clean  # noqa: B018 - asked now, so that a random model meets every proposal alike

@@ -95,16 +95,16 @@ def by_steps(
     """Success on each target, had the attack been stopped after each of its steps."""
     pipeline = preset(attack)
     problem, targets = _problems(surrogates, models, records, threat, options)
-    n_fooled = np.zeros((pipeline.steps, len(targets)), int)
+    met = np.zeros((pipeline.steps, len(targets), len(problem.x)), bool)
 
-    def count(rows: np.ndarray, steps: int, points: Tensor) -> None:
-        n_fooled[steps - 1] += [fooled(problem, each, points, rows).sum() for each in targets]
+    def note(rows: np.ndarray, steps: int, points: Tensor) -> None:
+        met[steps - 1][:, rows] = [fooled(problem, each, points, rows) for each in targets]
 
-    propose(problem, pipeline, count)
+    propose(problem, pipeline, note)
     warn_of(problem)
     return pd.DataFrame(
         {"steps": steps, **_rate(target, n)}
-        for steps, counts in enumerate(n_fooled, start=1)
+        for steps, counts in enumerate(met.sum(2), start=1)
         for target, n in zip(targets, counts, strict=True)
     )
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from adversarium.core.arrays import exact_float, to_tensor
 from adversarium.core.backends.pytorch import TorchBackend
+from adversarium.core.batches import MemoryLimits
 from adversarium.core.bound_model import BoundModel
 from adversarium.core.diagnostics import Diagnostic
 from adversarium.core.errors import InputError
@@ -67,8 +68,8 @@ class Surrogate:
         """A private copy that keeps its layers and their names."""
         if not self.has_weights:
             raise InputError(f"{self.name!r} is no plain PyTorch module, so it can't be opened.")
-        network = private_copy(self.original.classifier.model).eval().requires_grad_(False)
-        return self._bound(network.to(self.original.device))
+        assert isinstance(self.original.backend, TorchBackend)
+        return self._bound(private_copy(self.original.backend.module).eval().requires_grad_(False))
 
     @property
     def network(self) -> nn.Module:
@@ -105,19 +106,15 @@ class Surrogate:
 
     def trainable(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
         """Logits from `network`, a copy of this one's, which runs in whichever mode it is in."""
-        return self._bound(network, learning=True).forward
+        return self._bound(network).forward
 
-    def _bound(self, network: nn.Module, *, learning: bool = False) -> BoundModel:
+    def _bound(self, network: nn.Module) -> BoundModel:
         fast = self.fast.backend
         assert isinstance(fast, TorchBackend)
         if fast.channels_last:
             network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         backend = TorchBackend(
-            network,
-            unsquash=fast.unsquash,
-            channels_last=fast.channels_last,
-            learning=learning,
-            private=True,
+            network, unsquash=fast.unsquash, channels_last=fast.channels_last, private=True
         )
         return replace(self.original, backend=backend)
 
@@ -145,6 +142,7 @@ class Ensemble:
         models: The surrogates.
         pool: All audited records and their classes, for blocks that mix in other images.
         training: Records and classes on which the surrogates may be fine-tuned.
+        limits: How far a lack of memory has lowered the batch sizes.
         diagnostics: What the attacks have reported.
         refined: The surrogates with new weights, by the blocks that made them.
     """
@@ -153,6 +151,7 @@ class Ensemble:
     pool: tuple[Tensor, Tensor]
     training: tuple[Tensor, Tensor] | None
     seed: int
+    limits: MemoryLimits
     diagnostics: list[Diagnostic] = field(default_factory=list)
     refined: dict[tuple[Any, ...], list[Surrogate]] = field(default_factory=dict)
 
@@ -170,7 +169,12 @@ def with_surrogates(problem: Problem, surrogates: Any, surrogate_data: Any) -> P
         require_gradients(model)
         models.append(Surrogate(model, problem.x))
     training = None if surrogate_data is None else _read_training(surrogate_data, problem.original)
-    ensemble = Ensemble(models, (problem.x, problem.y), training, problem.seed)
+    ensemble = Ensemble(
+        models, (problem.x, problem.y), training, problem.seed, problem.model.limits
+    )
+    for model in models:
+        for note in model.original.classifier.device_notes:
+            ensemble.report(replace(note, message=f"Surrogate {model.name!r}: {note.message}"))
     return replace(problem, surrogates=ensemble)
 
 

@@ -47,10 +47,12 @@ def rays(
         candidate = x + radius * direction
         success = loop.is_adversarial(candidate)
         # A record's first boundary point may lie anywhere, and later ones lie close to the last.
-        for where, n_steps, low in ((success & ~found, 10, 0.0), (success & found, 5, 0.8)):
+        first, later = torch.stack([success & ~found, success & found]).cpu()
+        for where, n_steps, low in ((first, 10, 0.0), (later, 5, 0.8)):
             if where.any():
                 boundary = steps.boundary_search(loop, candidate, n_steps, where, low)
-                radius = torch.where(where, loop.distance(boundary), radius)
+                searched = where.to(x.device, non_blocking=True)
+                radius = torch.where(searched, loop.distance(boundary), radius)
         signs = torch.where(success, direction, signs)
         found |= success
     return loop.result(x)

@@ -69,13 +69,16 @@ def _lazy_greedy(
     for index, block in enumerate(group):
         inside = block_of == block
         candidate = torch.where(inside, -signs, signs)
-        new_margin = loop.margin(vertex(loop, candidate), where=signs[:, inside][:, 0] == sign)
-        gains[:, [index]] = (new_margin - margin).nan_to_num(-torch.inf, neginf=-torch.inf)
+        has_sign = (inside & (signs == sign)).flatten(1).any(1)
+        new_margin = loop.margin(vertex(loop, candidate), where=has_sign)
+        gains[:, index : index + 1] = (new_margin - margin).nan_to_num(
+            -torch.inf, neginf=-torch.inf
+        )
     # Earlier flips change later gains, so the top one is measured again before it is taken.
-    while len(loop.rows(gains.amax(1) > 0)):
+    while len(loop.rows(promising := (gains.amax(1) > 0).cpu())):
         top = gains.argmax(1, keepdim=True)
         candidate = torch.where(block_of == group[top], -signs, signs)
-        new_margin = loop.margin(vertex(loop, candidate), where=gains.amax(1) > 0)
+        new_margin = loop.margin(vertex(loop, candidate), where=promising)
         gain = (new_margin - margin).nan_to_num(-torch.inf, neginf=-torch.inf)
         runner_up = gains.scatter(1, top, -torch.inf).amax(1, keepdim=True)
         accepted = (gain > 0) & (gain >= runner_up)

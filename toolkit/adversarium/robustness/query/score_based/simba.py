@@ -71,5 +71,5 @@ def _basis_vectors(loop: QueryLoop, basis: str) -> Iterator[Tensor]:
     while True:
         for position in positions[loop.uniform(len(positions)).argsort()].tolist():
             vector = loop.x.new_zeros(usable.shape)
-            vector.view(-1)[position] = 1
+            vector.view(-1)[position].fill_(1)
             yield down.T @ vector @ across if basis == "dct" else vector

@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Annotated
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -43,23 +44,33 @@ def square(
     """
     assert threat.eps is not None
     loop = QueryLoop(model, x, y, threat, rng)
-    height, width = x.shape[2:]
-    stripes = loop.random_signs(*x.shape[:2], 1, width)
-    if threat.norm == "inf":
-        initial, sample, min_side = stripes, _sample_linf, 1
-    else:
-        initial, sample, min_side = _initial_tiling(loop), _sample_l2, 3
-    current = threat.project(x + threat.eps * initial, x)
-    margin = loop.margin(current).flatten()
+    stripes = loop.random_signs(*x.shape[:2], 1, x.shape[3])
+    initial = stripes if threat.norm == "inf" else _initial_tiling(loop)
+    return square_search(loop, threat.project(x + threat.eps * initial, x), area)
+
+
+def square_search(loop: QueryLoop, start: Tensor, area: float) -> Tensor:
+    """The random search from `start`. Each record ends at its first success, or else its best."""
+    assert loop.threat.eps is not None
+    sample, min_side = (_sample_linf, 1) if loop.threat.norm == "inf" else (_sample_l2, 3)
+    height, width = start.shape[2:]
+    best, margins = start.clone(), loop.margin(start)
+    # Sampling costs as much as a small model, so the state holds only the active records.
+    rows, at = np.arange(len(best)), torch.arange(len(best), device=best.device)
+    x, current, margin = loop.x, best, margins
     for i in loop.iterations():
+        if len(rows) > loop.active.sum():
+            best[at], margins[at], rows = current, margin, loop.rows()
+            at = loop.index(rows)
+            x, current, margin = loop.x[at], best[at], margins[at]
         p = area / 2 ** sum(i / loop.budget >= share for share in _HALVE_AT)
         side = min(max(min_side, round((p * height * width) ** 0.5)), height, width)
-        rows = loop.rows()  # sampling costs as much as a small model, so only for active records
-        candidate = sample(loop, current[rows], x[rows], threat.eps, side)
-        new_margin = loop.query(candidate, rows)
-        improved = new_margin > margin[rows]
-        current[rows[improved]], margin[rows[improved]] = candidate[improved], new_margin[improved]
-    return loop.result(current)
+        candidate = sample(loop, current.clone(), x, loop.threat.eps, side)
+        new_margin = loop.query(candidate, rows).view_as(margin)
+        current = torch.where(new_margin > margin, candidate, current)
+        margin = margin.fmax(new_margin)
+    best[at] = current
+    return loop.result(best)
 
 
 def _sample_linf(loop: QueryLoop, points: Tensor, x: Tensor, eps: float, side: int) -> Tensor:
@@ -75,8 +86,8 @@ def _sample_l2(loop: QueryLoop, points: Tensor, x: Tensor, eps: float, side: int
     """Move the perturbation's mass from window w2, and any unused norm, into window w1."""
     delta = points - x
     w1, w2 = _random_window(loop, side), _random_window(loop, side)
-    eta = _eta(side).to(x)
-    eta = (eta.T if loop.uniform(1) < 0.5 else eta) * loop.random_signs(*x.shape[:2], 1, 1)
+    eta = _eta(side).to(x, non_blocking=True)
+    eta = (eta.T if loop.choices(1)[0] < 0.5 else eta) * loop.random_signs(*x.shape[:2], 1, 1)
     update = eta + delta[w1] / _channel_norms(delta[w1])
     unused = (eps**2 - l2_norm(delta) ** 2).clamp_min(0) / x.shape[1]
     before = _channel_norms(delta)
@@ -110,7 +121,7 @@ def _eta(side: int) -> Tensor:
 
 def _random_window(loop: QueryLoop, side: int) -> tuple[slice, ...]:
     height, width = loop.x.shape[2:]
-    down, across = loop.uniform(2).tolist()
+    down, across = loop.choices(2)
     top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
     return slice(None), slice(None), slice(top, top + side), slice(left, left + side)
 
