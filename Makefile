@@ -26,8 +26,8 @@ test: .venv/.dev .venv/.colab-widgets
 slow: .venv/.dev
 	$(ONE_THREAD) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m slow $(ARGS)
 
-bench: .venv/.dev
-	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+bench: .venv/.dev .venv/.peers
+	PYTHONPATH=$(CURDIR)/.venv/peers $(BIN)/python tests/benchmarks/run.py $(ARGS)
 
 docs: .venv/.dev
 	$(BIN)/python docs/generate.py
@@ -71,4 +71,10 @@ $(BIN)/python:
 .venv/.colab-widgets: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/colab-widgets \
 		ipywidgets==7.7.1 ipython_genutils==0.2.0
+	touch $@
+
+# Two of the benchmarks' peers. Their attacks need few of their requirements, such as torchvision.
+.venv/.peers: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/peers \
+		adv-lib==0.2.8 sacroml==2.0.1 dictdiffer dill fpdf multiprocess pypdf
 	touch $@

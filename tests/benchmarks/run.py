@@ -7,9 +7,11 @@ import challenge
 import columns
 import footprint
 import membership
+import minimum_norm
 import pgd
 import predictions
 import queries
+import reference_attacks
 import stand_ins
 import standard
 import startup
@@ -26,6 +28,7 @@ PARTS = {
     "columns": columns.run,
     "table": membership.table_scaling,
     "attacks": membership.attacks,
+    "sacro": reference_attacks.sacro,
     "stand-in-images": stand_ins.images,
     "stand-in-tables": stand_ins.tables,
     "memory": membership.memory,
@@ -41,6 +44,9 @@ if cifar.local_copy():
         "square": queries.square,
         "labels": queries.labels,
         "catalogue": queries.catalogue,
+        "query-rate": queries.rate,
+        "adv-lib": minimum_norm.run,
+        "augmented": reference_attacks.augmented,
         "query-memory": queries.memory,
         "transfer-presets": transfer_cifar.table,
     }
@@ -50,8 +56,12 @@ if adult.FOLDER.is_dir():
     PARTS["adult"] = adult.run
 else:
     print("The reports on Adult are left out: ADVERSARIUM_SHARED holds no data/adult.")
-# It downloads models and takes long, so it runs only when it is named.
-BY_NAME = {"transfer-imagenet": transfer_imagenet.run}
+# These take long, and two download models, so they run only when they are named.
+BY_NAME = {
+    "transfer-imagenet": transfer_imagenet.run,
+    "transfer-equal": transfer_imagenet.at_equal_gradients,
+    "thorough": footprint.thorough,
+}
 
 if __name__ == "__main__":
     chosen, PARTS = sys.argv[1:] or list(PARTS), PARTS | BY_NAME

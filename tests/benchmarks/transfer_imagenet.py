@@ -28,6 +28,16 @@ ATTACKS = {
     "BSR": "bsr(input_transformation='BSR(n_copies=2)')",
     "transfer": "transfer",
 }
+# Each rival gets the step size of `transfer` too, since that may be all that sets them apart.
+AT_EQUAL_GRADIENTS = {
+    "5: MI, DI, SI": "mi_di(input_transformation='SI|DI(growth=4/3)', pace=2)",
+    "5: SIA": "sia(input_transformation='SIA(n_copies=5)', pace=2)",
+    "5: BSR": "bsr(input_transformation='BSR(n_copies=5)', pace=2)",
+    "5: transfer": "transfer",
+    "20: BSR": "bsr",
+    "20: transfer": "transfer(input_transformation='SIA(n_copies=20)')",
+}
+SAMPLE = 25
 
 
 @functools.cache
@@ -59,9 +69,8 @@ def examples(spec, data):
     if spec is None:
         return cached("art", lambda: with_art(load(SURROGATE).model, data, EPS, 1000, 4))
     transfer, threat = adv.robustness.transfer, adv.Threat("inf", EPS)
-    return cached(
-        transfer.preset(spec).spec, lambda: transfer.craft(load(SURROGATE), data, threat, spec)
-    )
+    key = f"{transfer.preset(spec).spec} on {len(data)}"
+    return cached(key, lambda: transfer.craft(load(SURROGATE), data, threat, spec))
 
 
 def predictions(target, x):
@@ -69,12 +78,17 @@ def predictions(target, x):
     return cached(key, lambda: load(target).predict(x))
 
 
-def run(names=ATTACKS):
+def at_equal_gradients():
+    """as transfer-imagenet, on 25 images, with 5 and with 20 gradients a step."""
+    run(AT_EQUAL_GRADIENTS, SAMPLE)
+
+
+def run(attacks=ATTACKS, size=100):
     """ResNet-18 to ResNet-50 and ViT-B/16, NIPS 2017 images at 224 pixels, 16/255, 10 steps."""
-    data, rates = adv.datasets.read_nips2017(FOLDER, size=100), {}
+    data, rates = adv.datasets.read_nips2017(FOLDER, size=size), {}
     right = {target: predictions(target, data.x) == data.y for target in TARGETS}
-    for name in names:
-        x = examples(ATTACKS[name], data)
+    for name, spec in attacks.items():
+        x = examples(spec, data)
         assert np.abs(x - data.x).max() <= EPS + 1e-6
         assert 0 <= x.min() <= x.max() <= 1
         fooled = [predictions(each, x[rows]) != data.y[rows] for each, rows in right.items()]

@@ -1,6 +1,7 @@
 """The membership audit: query the model once, score each record, and measure."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from adversarium.core.preflight.stability import varying_records
 from adversarium.core.records import as_records, pooled
 from adversarium.core.registry import MEMBERSHIP
 from adversarium.core.slicing import Slicing, read_slicing, with_attributes
-from adversarium.membership import diagnostics, scoring
+from adversarium.membership import diagnostics, scoring, signals
 from adversarium.membership.attacks.label_only import boundary_distances
 from adversarium.membership.references import References, match, refuse_audited_model
 from adversarium.membership.result import MembershipResult
@@ -89,10 +90,14 @@ def audit(
         fast = optimized(bound, members.x)
         logits = np.concatenate([fast.logits(members.x), fast.logits(non_members.x)])
         found = list(bound.diagnostics)  # before anything else is asked of the model
+        if matched is not None and matched.whole.augmentation.copies:
+            ask = matched.whole.augmentation.log_odds
+            odds = ask(fast, members.x, y[member]), ask(fast, non_members.x, y[~member])
+            matched = replace(matched, audited_odds=np.concatenate(odds))
         inputs, spelled = members.x if has_inputs else None, classes.spelled_like(members.y)
         found += check_members(fast, inputs, y[member], logits[member], spelled)
     if matched is not None:
-        refuse_audited_model(matched, scoring.log_odds(logits, y))
+        refuse_audited_model(matched, signals.log_odds(logits, y))
     predictions = logits.argmax(1)
     units, on_sets = examine_sets(members, non_members, logits, y, group_by, has_inputs=has_inputs)
 

@@ -6,7 +6,7 @@ docs/formats.md describes the file.
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from adversarium.core.errors import InputError, describe, whole_number
 from adversarium.core.files import write_files
 from adversarium.core.paths import user_path
 from adversarium.core.records import Records, as_records
+from adversarium.membership.augmentation import Augmentation
 from adversarium.zoo.loading import references_file
 
 _FORMAT = {"format": "adversarium.references", "version": 1}
@@ -42,6 +43,8 @@ class References:
         rivals: (models, records, 3), the three highest other logits minus the true class's.
         n_classes: How many classes the models have.
         seed: The seed that `train_references` was given.
+        augmentation: The flipped and shifted copies about which the models were asked too.
+        augmented_odds: (models, records, copies), the log-odds for those. None without any.
     """
 
     fingerprints: np.ndarray
@@ -51,6 +54,8 @@ class References:
     rivals: np.ndarray
     n_classes: int
     seed: int
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    augmented_odds: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.inside)
@@ -77,6 +82,9 @@ class References:
         """Write one safetensors file. It holds hashes of the records, not the records."""
         header = _FORMAT | {"n_classes": self.n_classes, "seed": self.seed}
         arrays = {name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}
+        if self.augmented_odds is not None:
+            header["augmentation"] = asdict(self.augmentation)
+            arrays["augmented_odds"] = np.ascontiguousarray(self.augmented_odds)
         write_files({user_path(path): save(arrays, {"adversarium": json.dumps(header)})})
 
 
@@ -86,10 +94,33 @@ class StandIns(References):
 
 @dataclass(frozen=True)
 class Matched:
-    """The `references` argument of an attack. `rows` places each audited record in `whole`."""
+    """The `references` argument of an attack.
+
+    Attributes:
+        rows: The place of each audited record in `whole`.
+        audited_odds: (audited records, copies), the audited model's log-odds for the augmented
+            copies, if the references have any.
+    """
 
     whole: References
     rows: np.ndarray
+    audited_odds: np.ndarray | None = None
+
+    def of(self, rows: np.ndarray) -> "Matched":
+        """The same for some of the audited records."""
+        odds = None if self.audited_odds is None else self.audited_odds[rows]
+        return Matched(self.whole, self.rows[rows], odds)
+
+    def queries(
+        self, log_odds: np.ndarray, augmented: bool
+    ) -> Iterator[tuple[np.ndarray, "Matched"]]:
+        """The audited model's `log_odds` with the references', and then those for each copy."""
+        yield log_odds, self
+        theirs = self.whole.augmented_odds
+        if augmented and theirs is not None and self.audited_odds is not None:
+            for copy, odds in enumerate(self.audited_odds.T):
+                whole = replace(self.whole, log_odds=theirs[..., copy])
+                yield odds.astype(float), Matched(whole, self.rows)
 
     @property
     def log_odds(self) -> np.ndarray:
@@ -118,6 +149,10 @@ def load_references(source: str | Path) -> References:
             if {key: header[key] for key in _FORMAT} == _FORMAT:
                 arrays = {name: file.get_tensor(name) for name in _ARRAYS}
                 found = References(**arrays, n_classes=header["n_classes"], seed=header["seed"])
+                if "augmentation" in header:
+                    augmentation = Augmentation(**header["augmentation"])
+                    odds = file.get_tensor("augmented_odds")
+                    found = replace(found, augmentation=augmentation, augmented_odds=odds)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{path} holds no references, or is damaged ({describe(error)}). Train them again."
@@ -125,7 +160,12 @@ def load_references(source: str | Path) -> References:
     if found is None:
         raise InputError(f"{path} has format version {header['version']!r}. Upgrade Adversarium.")
     shapes = {found.inside.shape, found.log_odds.shape, found.rivals.shape[:2]}
-    if shapes != {(len(found), len(found.fingerprints))} or not np.isfinite(found.log_odds).all():
+    fits = shapes == {(len(found), len(found.fingerprints))} and np.isfinite(found.log_odds).all()
+    if found.augmented_odds is not None:
+        shape = (*found.log_odds.shape, len(found.augmentation.copies))
+        fits = fits and found.augmented_odds.shape == shape
+        fits = fits and np.isfinite(found.augmented_odds).all()
+    if not fits:
         raise InputError(f"{path} is damaged: its arrays don't fit together. Train them again.")
     return found
 
@@ -139,8 +179,14 @@ def even_count(n: int) -> int:
 
 def truncated(whole: References, n: int) -> References:
     """The first `n` models. Unlike for `References.first`, `n` may be odd or 0."""
-    inside, log_odds, rivals = whole.inside[:n], whole.log_odds[:n], whole.rivals[:n]
-    return replace(whole, inside=inside, log_odds=log_odds, rivals=rivals)
+    return replace(whole, **{name: array[:n] for name, array in by_model(whole).items()})
+
+
+def by_model(references: References) -> dict[str, Any]:
+    """The arrays that have a row for each model."""
+    names = ("inside", "log_odds", "rivals", "augmented_odds")
+    arrays = {name: getattr(references, name) for name in names}
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def match(references: References, sets: dict[str, Records], n_classes: int) -> Matched:

@@ -1,4 +1,4 @@
-"""Running one membership attack, and the statistics that attacks read from a model's logits."""
+"""Running one membership attack."""
 
 import functools
 from collections.abc import Callable
@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from adversarium.core.arrays import to_numpy
 from adversarium.core.entries import Attack
 from adversarium.core.errors import InputError
 from adversarium.membership.references import Matched
-
-RIVALS = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def score(
     scores = np.empty(len(y))
     for fold in np.unique(folds):
         rows, rest = order[folds[order] == fold], order[folds[order] != fold]
-        matched = None if references is None else Matched(references.whole, references.rows[rows])
+        matched = None if references is None else references.of(rows)
         answer = attack(
             logits[rows],
             y[rows],
@@ -102,17 +99,3 @@ def _checked(answer: np.ndarray, name: str, size: int) -> np.ndarray:
     if n_nan:
         raise InputError(f"The attack {name!r} returned NaN for {n_nan} records. Score them all.")
     return np.asarray(np.nan_to_num(answer.ravel().astype(float)))
-
-
-def log_odds(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """log(p / (1 - p)) for the probability p of each record's class `y`."""
-    is_own = np.arange(logits.shape[1]) == y[:, None]
-    return np.asarray(logits[is_own] - special.logsumexp(np.where(is_own, -np.inf, logits), axis=1))
-
-
-def rivals(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The three highest other logits minus the true class's. With fewer, the last repeats."""
-    is_own = np.arange(logits.shape[1]) == y[:, None]
-    descending = -np.sort(np.where(is_own, np.inf, logits[is_own][:, None] - logits), axis=1)
-    highest = descending[:, np.minimum(np.arange(RIVALS), logits.shape[1] - 2)]
-    return np.asarray(highest.clip(-6e4, 6e4), np.float16)

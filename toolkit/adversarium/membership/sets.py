@@ -18,7 +18,7 @@ from adversarium.core.records import Records
 from adversarium.io.cells import is_gap
 from adversarium.membership import copies
 from adversarium.membership.diagnostics import swapped_sets
-from adversarium.membership.scoring import log_odds
+from adversarium.membership.signals import log_odds
 from adversarium.membership.weights import Rows
 
 _COARSE = 0.1  # the share of a set in the other above which equal rows may be different records

@@ -20,7 +20,8 @@ from adversarium.core.paths import user_path
 from adversarium.core.records import Records, as_records, pooled, same_shape
 from adversarium.core.runtime.executors import portable
 from adversarium.core.runtime.progress import progress_bar
-from adversarium.membership import references, scoring
+from adversarium.membership import references, signals
+from adversarium.membership.augmentation import Augmentation
 from adversarium.membership.references import References, fingerprints, load_references
 
 Trainer = Callable[[Any, np.ndarray, int], Any]
@@ -46,6 +47,8 @@ def train_references(
     *,
     checkpoint: str | Path | None = None,
     executor: Executor | None = None,
+    flip: bool = False,
+    shift: int = 0,
 ) -> References:
     """Train `n` models, each on a random half of all the records, and keep their answers.
 
@@ -59,19 +62,23 @@ def train_references(
             or goes on to a larger `n`. It doesn't know the recipe: use a new file for a new one.
         executor: Trains the models side by side; see `adversarium.open_executor`. Without one,
             they are trained in turn in this process.
+        flip, shift: Also ask about each image's mirror image, and about copies that are shifted
+            by so many pixels in eight directions. If the audited model was trained with such
+            augmentation, LiRA and RMIA gain from these queries.
     """
     if not callable(train):
         raise InputError(f"train is a {type(train).__name__}. Give a function train(x, y, seed).")
     n, seed = references.even_count(n), whole_number("seed", seed, minimum=0)
     members, non_members = as_records(members, "members"), as_records(non_members, "non_members")
     same_shape(members=members, non_members=non_members)
-    pool = pooled(members, non_members)
+    pool, augmentation = pooled(members, non_members), Augmentation(flip, shift)
+    augmentation.check(pool.x.shape[1:])
     # Duplicates share a fingerprint, and so a half. Sorting by it makes their order irrelevant.
     keys, distinct, key_of = np.unique(fingerprints(pool), return_index=True, return_inverse=True)
     _check_classes(pool.y[distinct])
-    done = _resume(checkpoint, keys, seed)
+    done = _resume(checkpoint, keys, seed, augmentation)
     numbers = range(len(done), n)
-    task = functools.partial(_train_one, train, pool, distinct, key_of, seed)
+    task = functools.partial(_train_one, train, pool, distinct, key_of, augmentation, seed)
     with (
         progress_bar(n, "references", "model") as bar,
         contextlib.closing(_in_order(task, numbers, executor)) as trained,
@@ -126,19 +133,26 @@ def seed_of(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number]).generate_state(1)[0] >> 1)
 
 
-def _resume(checkpoint: str | Path | None, keys: np.ndarray, seed: int) -> References:
+def _resume(
+    checkpoint: str | Path | None, keys: np.ndarray, seed: int, augmentation: Augmentation
+) -> References:
     """The models that the checkpoint holds, or references without any."""
     if checkpoint is not None and user_path(checkpoint).is_file():
         done = load_references(user_path(checkpoint))
         if len(done):
-            if done.seed == seed and np.array_equal(done.fingerprints, keys):
+            if done.seed != seed:
+                other = f"seed {done.seed}"
+            elif done.augmentation != augmentation:
+                other = f"flip={done.augmentation.flip} and shift={done.augmentation.shift}"
+            elif not np.array_equal(done.fingerprints, keys):
+                other = "other records"
+            else:
                 return done
-            other = f"seed {done.seed}" if done.seed != seed else "other records"
             raise InputError(
                 f"checkpoint {checkpoint} is stale: it was made with {other}. Give a new file."
             )
     classes, log_odds = np.zeros(len(keys), np.int32), np.empty((0, len(keys)), np.float32)
-    rivals = np.empty((0, len(keys), scoring.RIVALS), np.float16)
+    rivals = np.empty((0, len(keys), signals.RIVALS), np.float16)
     empty = References(keys, classes, log_odds.astype(bool), log_odds, rivals, 0, seed)
     if checkpoint is not None:
         empty.save(checkpoint)  # a place that can't be written shows before any training
@@ -146,7 +160,13 @@ def _resume(checkpoint: str | Path | None, keys: np.ndarray, seed: int) -> Refer
 
 
 def _train_one(
-    train: Trainer, pool: Records, distinct: np.ndarray, key_of: np.ndarray, seed: int, number: int
+    train: Trainer,
+    pool: Records,
+    distinct: np.ndarray,
+    key_of: np.ndarray,
+    augmentation: Augmentation,
+    seed: int,
+    number: int,
 ) -> References:
     """Reference `number` alone. It depends on nothing that another one does, wherever it runs.
 
@@ -164,15 +184,18 @@ def _train_one(
         y = bound.classes.columns(records.y, "a class is missing from its model")
         if bound.access == "labels":
             raise InputError("its model gives only labels, and references need scores.")
-        logits = optimized(bound, records.x).logits(records.x)
+        fast = optimized(bound, records.x)
+        logits, copies = fast.logits(records.x), augmentation.log_odds(fast, records.x, y)
     return References(
         fingerprints=np.empty(0, np.uint64),  # the caller has them
         classes=y.astype(np.int32),
         inside=inside[None],
-        log_odds=scoring.log_odds(logits, y).astype(np.float32)[None],
-        rivals=scoring.rivals(logits, y)[None],
+        log_odds=signals.log_odds(logits, y).astype(np.float32)[None],
+        rivals=signals.rivals(logits, y)[None],
         n_classes=logits.shape[1],
         seed=seed,
+        augmentation=augmentation,
+        augmented_odds=copies[None] if augmentation.copies else None,
     )
 
 
@@ -186,13 +209,10 @@ def _in_order(
 def _extended(done: References, new: References) -> References:
     if len(done) and new.n_classes != done.n_classes:
         raise InputError(f"its model has {new.n_classes} classes, earlier ones {done.n_classes}.")
-    return replace(
-        new,
-        fingerprints=done.fingerprints,
-        inside=np.concatenate([done.inside, new.inside]),
-        log_odds=np.concatenate([done.log_odds, new.log_odds]),
-        rivals=np.concatenate([done.rivals, new.rivals]),
-    )
+    arrays = references.by_model(new)
+    if len(done):
+        arrays = {name: np.concatenate([getattr(done, name), arrays[name]]) for name in arrays}
+    return replace(new, fingerprints=done.fingerprints, **arrays)
 
 
 def _keep(done: References, checkpoint: str | Path | None) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 
 from adversarium import register
 from adversarium.membership.references import Matched
-from adversarium.membership.scoring import Known, log_odds, rivals
+from adversarium.membership.scoring import Known
+from adversarium.membership.signals import log_odds, rivals
 
 _MOST_EXAMPLES = 50_000
 _MOST_CLASS_FEATURES = 100

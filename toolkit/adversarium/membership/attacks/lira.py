@@ -6,7 +6,7 @@ import numpy as np
 
 from adversarium import register
 from adversarium.membership.references import Matched
-from adversarium.membership.scoring import log_odds
+from adversarium.membership.signals import log_odds
 
 _PER_RECORD_VARIANCE_FROM = 64
 
@@ -19,6 +19,7 @@ def lira(
     references: Matched,
     offline: bool = False,
     variance: Literal["auto", "global", "record"] = "auto",
+    augmented: bool = True,
 ) -> np.ndarray:
     """The likelihood ratio of the log-odds, with and without training on it (Carlini et al. 2022).
 
@@ -34,16 +35,21 @@ def lira(
             records as the paper's one-sided test does. The authors' code is two-sided instead.
         variance: "record" estimates a variance for each record, and "global" pools one over all
             records, which is better with few models. "auto" is "record" from 64 models on.
+        augmented: If the references were trained with `flip` or `shift`, average the score over
+            those queries too. That treats them as independent, as the paper does.
 
-    Differences from the paper: each record is queried once, without augmentations. With two
-    references no variance can be estimated, and the online score is phi - (mu_in + mu_out) / 2.
-    mu_in and mu_out are means, where the authors' code takes medians.
+    Differences from the paper: with two references no variance can be estimated, and the online
+    score is phi - (mu_in + mu_out) / 2. mu_in and mu_out are means, where the authors' code takes
+    medians.
     """
-    n_models, inside = len(references.whole), references.whole.inside
     if variance == "auto":
-        variance = "record" if n_models >= _PER_RECORD_VARIANCE_FROM else "global"
-    phi = log_odds(logits, y)
+        variance = "record" if len(references.whole) >= _PER_RECORD_VARIANCE_FROM else "global"
+    queries = references.queries(log_odds(logits, y), augmented)
+    return np.asarray(np.mean([_score(*query, offline, variance) for query in queries], axis=0))
 
+
+def _score(phi: np.ndarray, references: Matched, offline: bool, variance: str) -> np.ndarray:
+    n_models, inside = len(references.whole), references.whole.inside
     mu_out, sigma_out = _fit_gaussians(references, ~inside, variance)
     z_out = (phi - mu_out) / sigma_out
     if offline:

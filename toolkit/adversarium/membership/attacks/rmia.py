@@ -10,7 +10,7 @@ from scipy import special
 from adversarium import register
 from adversarium.membership.metrics import auc
 from adversarium.membership.references import Matched, References
-from adversarium.membership.scoring import log_odds
+from adversarium.membership.signals import log_odds
 from adversarium.membership.weights import Scores
 
 _TEMPERATURES, _USUAL_TEMPERATURE = (1.0, 2.0, 4.0, 8.0), 2.0
@@ -27,6 +27,7 @@ def rmia(
     offline: bool = False,
     temperature: PositiveFloat | None = None,
     a: Annotated[float, Field(ge=0, le=1)] | None = None,
+    augmented: bool = True,
 ) -> np.ndarray:
     """The true class's probability over that which other models give it (Zarifzadeh et al. 2024).
 
@@ -42,6 +43,8 @@ def rmia(
             a * Pr_out(x) + 1 - a.
         temperature: Divides the true class's log-odds before they become a probability.
         a: The slope of the offline approximation.
+        augmented: If the references were trained with `flip` or `shift`, average the score over
+            those queries too.
 
     If `temperature` or `a` is not given, it is tuned by letting the other references attack the
     first two. With only two references, they are 2 and 0.3.
@@ -49,10 +52,14 @@ def rmia(
     Differences from the paper: it scores x by the share of population records z whose ratio x
     exceeds by a factor gamma. That share is a rising step function of x's ratio, so leaving it out
     changes only ties and scale. The temperature stands in for the paper's variants of the softmax.
+    Augmented queries are averaged, where the paper lets them vote on each comparison with a z.
     """
     temperature, a = _tune(references.whole, offline, temperature, a)
-    observed = log_odds(logits, y)
-    return _log_ratio(observed, references.log_odds, references.inside, offline, temperature, a)
+    scores = [
+        _log_ratio(observed, others.log_odds, others.inside, offline, temperature, a)
+        for observed, others in references.queries(log_odds(logits, y), augmented)
+    ]
+    return np.asarray(np.mean(scores, axis=0))
 
 
 def _log_ratio(

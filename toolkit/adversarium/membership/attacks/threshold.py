@@ -11,7 +11,8 @@ from scipy import special
 
 from adversarium import register
 from adversarium.membership.metrics import best_threshold
-from adversarium.membership.scoring import Known, log_odds
+from adversarium.membership.scoring import Known
+from adversarium.membership.signals import log_odds
 from adversarium.membership.weights import Scores
 
 _FEWEST_IN_CLASS = 5

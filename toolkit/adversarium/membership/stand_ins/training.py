@@ -15,7 +15,7 @@ from adversarium.core.frameworks import seeded
 from adversarium.core.optimize import optimized
 from adversarium.core.records import Records
 from adversarium.core.runtime.progress import progress_bar
-from adversarium.membership import scoring
+from adversarium.membership import signals
 from adversarium.membership.references import StandIns, fingerprints
 from adversarium.membership.stand_ins import features
 from adversarium.membership.stand_ins.learners import BoostedTrees, Fit, Learner, Network
@@ -98,8 +98,8 @@ def train_stand_ins(
             own_confidence = _confidence(logits, classes)
             if confidence and own_confidence:
                 logits *= confidence / own_confidence
-            log_odds.append(scoring.log_odds(logits, classes).astype(np.float32))
-            rivals.append(scoring.rivals(logits, classes))
+            log_odds.append(signals.log_odds(logits, classes).astype(np.float32))
+            rivals.append(signals.rivals(logits, classes))
             bar.update()
     answers = np.stack(log_odds), np.stack(rivals)
     return StandIns(keys, classes.astype(np.int32), inside, *answers, model.n_classes, seed)
@@ -119,4 +119,4 @@ def _measure(
 
 def _confidence(logits: np.ndarray, y: np.ndarray) -> float:
     """The median distance between the true class's logit and the highest other one."""
-    return float(np.median(np.abs(scoring.rivals(logits, y)[:, 0].astype(float))))
+    return float(np.median(np.abs(signals.rivals(logits, y)[:, 0].astype(float))))
