@@ -19,15 +19,22 @@ BISECTIONS = 7
 
 
 def smallest_examples(
-    attack: Proposer, model: Oracle, x: Tensor, y: Tensor, threat: BoundThreat
+    attack: Proposer,
+    model: Oracle,
+    x: Tensor,
+    y: Tensor,
+    threat: BoundThreat,
+    known: Tensor | None = None,
 ) -> Tensor:
     """Attack at ever smaller eps, until each record holds once.
 
     Successes are cheap, since attacks stop early, and each is pulled towards its record along a
     line, which skips most rungs. So a record costs little more than one failed attack.
+    `known` holds examples from which to go on, or the record itself where there is none.
     """
-    best = x.clone()
-    distance = torch.full((len(x),), torch.inf, dtype=torch.float64, device=x.device)
+    best = (x if known is None else known).clone()
+    distance = threat.distance(best, x)
+    distance = distance.masked_fill(distance == 0, torch.inf)
     stopped = torch.zeros_like(distance, dtype=torch.bool)
     widest = diameter(x, threat)
     for rung in range(RUNGS):

@@ -3,4 +3,4 @@
 Each attack has a file of its own, and `steps` holds what they share.
 """
 
-from adversarium.robustness.whitebox import fgsm, pgd, apgd, each_class, ddn  # noqa: F401, I001
+from adversarium.robustness.whitebox import fgsm, pgd, apgd, each_class, ddn, fmn  # noqa: F401, I001

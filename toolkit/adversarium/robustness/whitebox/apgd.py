@@ -57,17 +57,17 @@ def apgd(
         loss. On a random model, the latest point counts as the best.
     """
     if loss != "dlr":
-        return _apgd_run(model, x, y, threat, LOSSES[loss](threat, y), rng, steps, eot)
+        return apgd_run(model, x, y, threat, LOSSES[loss](threat, y), rng, steps, eot)
     if threat.targeted:
-        return _apgd_run(model, x, y, threat, _dlr(margin(threat, y)), rng, steps, eot)
+        return apgd_run(model, x, y, threat, dlr(margin(threat, y)), rng, steps, eot)
     runs = BestOfRuns(model, x, y, threat, eot)
     for rows, classes in runs.targeted_runs(targets):
-        objective = _dlr(logit_difference(y[rows], classes))
-        runs.update(rows, _apgd_run(*runs.subset(rows), objective, rng, steps, eot))
+        objective = dlr(logit_difference(y[rows], classes))
+        runs.update(rows, apgd_run(*runs.subset(rows), objective, rng, steps, eot))
     return runs.best
 
 
-def _apgd_run(
+def apgd_run(
     model: Oracle,
     x: Tensor,
     y: Tensor,
@@ -131,7 +131,7 @@ class _Progress:
         return stalled
 
 
-def _dlr(difference: Loss) -> Loss:
+def dlr(difference: Loss) -> Loss:
     """The targeted difference of logits ratio (DLR), which no scaling of the logits changes.
 
     Its denominator needs four classes. With fewer, the loss is the `difference` alone.

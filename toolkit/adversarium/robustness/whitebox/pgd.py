@@ -1,6 +1,7 @@
 """Projected gradient descent."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -92,3 +93,28 @@ def pgd_run(
         step = alpha * ascent_direction(gradient, current, threat)
         current = threat.project(current + step, active.x)
     return active.result(current)
+
+
+def narrowing_start(
+    model: Oracle,
+    x: Tensor,
+    y: Tensor,
+    threat: BoundThreat,
+    loss: Loss,
+    rng: torch.Generator,
+    steps: int,
+    widest: float,
+) -> Tensor:
+    """A start for PGD, from steps in a ball that shrinks from the radius `widest` to eps.
+
+    Around a robust model's records the loss is often flat, and further out it is not. Croce and
+    Hein (2021) shrink the ball in this way for L1, https://arxiv.org/abs/2103.01208.
+    """
+    assert threat.eps is not None
+    current = replace(threat, eps=widest).random_start(x, rng)
+    for t in range(1, steps + 1):
+        radius = widest * (threat.eps / widest) ** (t / steps)
+        _, gradient = model.gradient(current, y, loss=loss)
+        step = radius * (2 - t / steps) * ascent_direction(gradient, current, threat)
+        current = replace(threat, eps=radius).project(current + step, x)
+    return current

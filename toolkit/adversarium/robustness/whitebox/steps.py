@@ -13,8 +13,6 @@ from torch.nn import functional as F
 from adversarium.core.evasion.oracle import Loss, Oracle
 from adversarium.core.threat import BoundThreat
 
-_ROWS_WORTH_A_RUN = 128
-
 
 def log_odds(threat: BoundThreat, y: Tensor) -> Loss:
     """log((1 - p) / p) for the true class's probability p: a cross-entropy that never saturates."""
@@ -125,7 +123,7 @@ class BestOfRuns:
         ranked = order[order != self.y[:, None]].view(len(order), -1)[:, :n_classes]
         tried, rows = 0, self.remaining()
         while tried < ranked.shape[1] and len(rows):
-            at_once = max(1, min(2 * tried, _ROWS_WORTH_A_RUN // len(rows)))
+            at_once = max(1, min(2 * tried, self.model.full_call // len(rows)))
             classes = ranked[rows, tried : tried + at_once]
             yield rows.repeat_interleave(classes.shape[1]), classes.flatten()
             tried, rows = tried + at_once, self.remaining()
