@@ -25,6 +25,15 @@ for panel in panels.values():
 """
 
 
+PLUG_IN = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+from card import plugged_in
+plug = plugged_in()
+stand_in_card = plug.__enter__()
+"""
+
+
 def small(number):
     claims = ast.parse((CLAIMS / f"lesson_{number}.py").read_text(encoding="utf-8"))
     return ast.literal_eval(claims.body[0].value)
@@ -40,8 +49,11 @@ def run_with_claims(path, folder, **parameters):
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= 3
 
 
-def run_with(path, claims, folder, *, drive=True, **parameters):
+def run_with(path, claims, folder, *, drive=True, on_card=False, **parameters):
     notebook = nbformat.read(path, 4)
+    if on_card:
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(PLUG_IN))
+        claims += '\nassert stand_in_card.rows["card"] or not stand_in_card.rows["cpu"]'
     notebook.cells.append(nbformat.v4.new_code_cell(DRIVE * drive + claims))
     ran = papermill.execute_notebook(
         notebook,

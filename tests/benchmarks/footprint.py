@@ -45,5 +45,13 @@ def notebooks():
         )
 
 
+def thorough():
+    """the default report at the effort thorough, from a cold start."""
+    command = [sys.executable, "-m", "adversarium", "report", "--effort", "thorough"]
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, gigabytes = footprint(command, cwd=folder)
+    print(f"{seconds:.0f} s, {gigabytes:.2f} GB")
+
+
 if __name__ == "__main__":  # in an environment without the benchmarks' peers
     notebooks()

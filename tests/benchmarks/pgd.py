@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.classification import PyTorchClassifier
-from measuring import against, fastest
+from measuring import Passes, against, fastest, model_alone
 
 import adversarium as adv
 
@@ -62,7 +62,7 @@ def run():
         )
         best = min(times, key=lambda size: times[size][0])
         peers[f"{name} (batch {best})"] = functools.partial(attack, batch_size=best)
-    for case, levels, target in (("most hold", 2, 2), ("most fall", 32, 10)):
+    for case, levels, target in (("most hold", 2, 2.5), ("most fall", 32, 10)):
         attacks = {"ours": with_ours, **peers}
         runs = fastest(
             {
@@ -85,3 +85,7 @@ def run():
             f"  {ratio:.1f} times the faster peer",
             against(ratio >= target and strong, f"{target} times, at no higher accuracy"),
         )
+        with (passes := Passes()).of_ours():
+            with_ours(data, levels / 255)
+        share = model_alone(judge, data, passes) / runs["ours"][0]
+        print(f"  {share:.0%} of the model's own rate")

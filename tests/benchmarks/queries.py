@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from art.attacks import evasion
 from art.estimators.classification import PyTorchClassifier
-from measuring import against, footprint, timed
+from measuring import Passes, against, fastest, footprint, model_alone, timed
 
 import adversarium as adv
 from adversarium.core.frameworks import seeded
@@ -76,15 +76,53 @@ def square():
         _data(),
         evasion.SquareAttack(_in_art(Counted()), max_iter=BUDGET, eps=EPS["inf"], verbose=False),
     )
-    with seeded(0):
-        theirs, examples = timed(lambda: attack.generate(data.x, data.y))
-    seconds, result = _ours("square", "inf", EPS["inf"])
+
+    def with_art():
+        with seeded(0):
+            return attack.generate(data.x, data.y)
+
+    runs = fastest({"ART": with_art, "ours": lambda: _ours("square", "inf", EPS["inf"])[1]})
+    (theirs, examples), (seconds, result) = runs.values()
     fooled = (_model().predict(examples) != data.y).sum(), result.table.n_fooled[0]
+    with (passes := Passes()).of_ours():
+        _ours("square", "inf", EPS["inf"])
     print(
-        f"ART {theirs:.1f} s, fools {fooled[0]} of {SIZE}; ours {seconds:.1f} s, fools "
+        f"ART {theirs:.1f} s, fools {fooled[0]} of {SIZE}; ours {seconds:.2f} s, fools "
         f"{fooled[1]}: {theirs / seconds:.1f} times",
         against(theirs >= 10 * seconds and fooled[1] >= fooled[0], "10 times, at no lower success"),
+        f"{model_alone(_model(), data, passes) / seconds:.0%} of the model's own rate",
     )
+
+
+def rate():
+    """queries a second as a share of the model's own, at an eps that no record falls to."""
+    for model, size, queries in (("cnn", 4, 1000), ("cnn", 30, 300), ("dcti", 4, 100)):
+        classifier, data, shares = adv.zoo.load(f"cifar10-{model}"), _data()[:size], {}
+        one = Passes()
+        one.forward = 1
+        batched, alike = (model_alone(classifier, data, one, each) for each in ((16, 64), (size,)))
+        for name, attack in _query_attacks().items():
+            threat = adv.Threat(attack.norms[0], None if attack.minimal else 1e-5, queries)
+            audit = functools.partial(adv.robustness.audit, classifier, data, threat, name)
+            with (passes := Passes()).of_ours():
+                seconds, _ = timed(audit)
+            shares[name] = passes.total * batched / seconds
+        print(
+            f"cifar10-{model}, {size} records: from {min(shares.values()):.0%} to "
+            f"{max(shares.values()):.0%}, median {np.median(list(shares.values())):.0%}. The model "
+            f"alone reaches {batched / alike:.0%} in batches of {size}.\n ",
+            *(f"{name} {share:.0%}" for name, share in shares.items()),
+        )
+
+
+def _query_attacks():
+    return {
+        name: attack
+        for name, attack in ROBUSTNESS.entries.items()
+        if attack.access != "gradients"
+        and not attack.takes("surrogates")
+        and "0" not in attack.norms
+    }
 
 
 def labels():
@@ -159,15 +197,14 @@ def _cut_off(build, x, y):
 
 def catalogue():
     """all 16: success at Linf 4/255 and L2 0.5, or the median distance; failures count."""
-    for name, attack in ROBUSTNESS.entries.items():
-        if attack.access != "gradients" and not attack.takes("surrogates"):
-            cells = {}
-            for norm in attack.norms:
-                row = _ours(name, norm, None if attack.minimal else EPS[norm])[1].table.iloc[0]
-                cells[norm] = (
-                    f"{row.median_distance:.3g}" if attack.minimal else f"{row.n_fooled} of {SIZE}"
-                )
-            print(f"| `{name}` | {attack.access} | {cells.get('inf', '')} | {cells.get('2', '')} |")
+    for name, attack in _query_attacks().items():
+        cells = {}
+        for norm in attack.norms:
+            row = _ours(name, norm, None if attack.minimal else EPS[norm])[1].table.iloc[0]
+            cells[norm] = (
+                f"{row.median_distance:.3g}" if attack.minimal else f"{row.n_fooled} of {SIZE}"
+            )
+        print(f"| `{name}` | {attack.access} | {cells.get('inf', '')} | {cells.get('2', '')} |")
 
 
 def memory():

@@ -6,8 +6,8 @@ import adult
 import challenge
 import columns
 import footprint
+import gradient_peers
 import membership
-import minimum_norm
 import pgd
 import predictions
 import queries
@@ -45,7 +45,7 @@ if cifar.local_copy():
         "labels": queries.labels,
         "catalogue": queries.catalogue,
         "query-rate": queries.rate,
-        "adv-lib": minimum_norm.run,
+        "adv-lib": gradient_peers.run,
         "augmented": reference_attacks.augmented,
         "query-memory": queries.memory,
         "transfer-presets": transfer_cifar.table,

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from art.attacks.evasion import FastGradientMethod
 from card import NAME, plugged_in
 from torch import nn
 from toys import Apply, conv_net, uniform
@@ -70,6 +71,25 @@ def test_examples_at_the_boundary_hold_on_the_cpu_in_spite_of_tf32(attack, other
         result = adv.robustness.audit(model, others[:8], threat, attack)
     assert set(result.records.status) <= {"fooled", "already wrong"}
     assert (adv.zoo.load("fashion-cnn").predict(result.examples) != others.y[:8]).all()
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        *("apgd(steps=3)", "apgd(loss='dlr', steps=3)", "each_class(steps=2)", "fmn(steps=3)"),
+        *("standard(steps=3, queries=230)", FastGradientMethod),
+    ],
+)
+@pytest.mark.parametrize("threat", [adv.Threat("inf", 0.02), adv.Threat("2", 0.1)])
+@pytest.mark.parametrize("targeted", [False, True])
+def test_gradient_attacks_run_on_the_card(attack, threat, targeted):
+    net = conv_net()
+    x, y = small_problem(net, 6)
+    with plugged_in() as card:
+        model, targets = adv.Classifier(net, (0, 1)), (y + 1) % 4 if targeted else None
+        result = adv.robustness.audit(model, (x, y), threat, attack, targets=targets)
+    assert card.share == 1
+    assert "attack-failed" not in codes(result)
 
 
 class WithConstant(nn.Sequential):

@@ -1,3 +1,4 @@
+import copy
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ from toys import Apply, conv_net, uniform
 import adversarium as adv
 from adversarium.core.bound_model import bind_to_inputs
 from adversarium.core.optimize import optimized
+from adversarium.core.rewrites import with_cpu_layers
 
 X = uniform(40, 3, 8, 8)
 
@@ -54,10 +56,10 @@ def plain_and_fast(net):
 def test_the_copy_is_folded_channels_last_and_frozen():
     net = conv_net()
     model, fast = plain_and_fast(net)
-    copy = fast.backend.module
-    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in copy.modules())
-    assert not any(weight.requires_grad for weight in copy.parameters())
-    assert next(copy.parameters()).is_contiguous(memory_format=torch.channels_last)
+    module = fast.backend.module
+    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules())
+    assert not any(weight.requires_grad for weight in module.parameters())
+    assert next(module.parameters()).is_contiguous(memory_format=torch.channels_last)
     assert net.training
     assert all(weight.requires_grad and weight.grad is None for weight in net.parameters())
     np.testing.assert_allclose(fast.logits(X), model.logits(X), atol=1e-5)
@@ -98,3 +100,17 @@ def test_each_audit_sees_the_current_weights():
     for favourite in (1, 2):
         net[6].bias.data[favourite] = 100 * favourite
         assert (adv.membership.audit(model, data, data).records.prediction == favourite).all()
+
+
+@pytest.mark.parametrize("side", [8, 11])
+@pytest.mark.parametrize("options", [{}, {"stride": 2, "padding": 2}, {"padding": "same"}])
+def test_the_layers_for_the_cpu_answer_as_pytorchs_do(side, options):
+    pools = nn.MaxPool2d(2), nn.MaxPool2d(2, 1), nn.MaxPool2d(2, ceil_mode=True)
+    net = nn.Sequential(nn.Conv2d(1, 5, 3, **options), *pools)
+    changed = with_cpu_layers(copy.deepcopy(net))
+    assert [type(a) is type(b) for a, b in zip(net, changed, strict=True)] == [0, 0, 1, 1]
+    x = torch.randn(3, 1, side, side + 1, requires_grad=True)
+    gradients = (torch.autograd.grad(each(x).square().sum(), x) for each in (net, changed))
+    torch.testing.assert_close(*gradients)
+    with torch.no_grad():
+        torch.testing.assert_close(changed(x), net(x))

@@ -43,3 +43,9 @@ def test_a_lesson_runs_on_tensorflow(number, folder):
 )
 def test_a_lessons_claims_hold_at_full_size_with_another_seed(number, seed, folder):
     run_with_claims(LESSONS[number], folder, seed=seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", LESSONS)
+def test_a_lesson_and_its_widgets_use_a_card(number, folder):
+    run_with_claims(LESSONS[number], folder, **small(number), on_card=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 from torch.overrides import TorchFunctionMode
 
@@ -20,8 +20,9 @@ from adversarium.core.backends.defended import DefendedBackend
 from adversarium.core.backends.pytorch import TorchBackend
 from adversarium.core.bound_model import BoundModel
 from adversarium.core.classifier import Classifier
-from adversarium.core.devices import full_precision, share_of_memory
+from adversarium.core.devices import CPU, full_precision, share_of_memory
 from adversarium.core.preservation import preserved, private_copy
+from adversarium.core.rewrites import pool_before_relu, with_cpu_layers
 from adversarium.core.siblings import using
 
 MIN_PASSES = 32  # over all records; below this, making the copy takes longer than it saves
@@ -83,6 +84,8 @@ def _faster_backend(model: Classifier, x: np.ndarray | pd.DataFrame) -> tuple[Ba
         # Tracing fails on control flow, and view() on channels-last tensors.
         with contextlib.suppress(Exception), using(model.siblings):
             module = _faster_copy(backend.module, fold, channels_last)
+            if channels_last and device == CPU:
+                module = with_cpu_layers(module)
             fast = TorchBackend(
                 module, unsquash=backend.unsquash, channels_last=channels_last, private=True
             )
@@ -103,29 +106,9 @@ def _faster_copy(module: nn.Module, fold: bool, channels_last: bool) -> nn.Modul
     if fold:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            module = _pool_before_relu(fuse(module, inplace=True))
+            module = pool_before_relu(fuse(module, inplace=True))
     module = module.requires_grad_(False)
     return module.to(memory_format=torch.channels_last) if channels_last else module  # type: ignore[call-overload]
-
-
-def _pool_before_relu(traced: Any) -> nn.Module:
-    """ReLU and max pooling commute, and pooling first leaves ReLU a quarter of the work."""
-
-    def calls(node: fx.Node, layer: type, *functions: Any) -> bool:
-        if node.op == "call_module":
-            return type(traced.get_submodule(node.target)) is layer
-        return node.op == "call_function" and node.target in functions
-
-    for relu in list(traced.graph.nodes):
-        if calls(relu, nn.ReLU, torch.relu, nn.functional.relu) and len(relu.users) == 1:
-            (pool,), source = relu.users, relu.all_input_nodes[0]
-            if calls(pool, nn.MaxPool2d, nn.functional.max_pool2d) and len(source.users) == 1:
-                pool.replace_input_with(relu, source)
-                pool.replace_all_uses_with(relu)
-                relu.replace_input_with(source, pool)
-                pool.append(relu)
-    traced.recompile()
-    return traced  # type: ignore[no-any-return]
 
 
 def _probe(x: np.ndarray | pd.DataFrame) -> Tensor:

@@ -119,7 +119,7 @@ class TorchBackend(Backend):
 
     def _first_weight(self) -> Tensor | None:
         tensors = itertools.chain(self.module.parameters(), self.module.buffers())
-        return next((each for each in tensors if each.is_floating_point()), None)
+        return next(filter(Tensor.is_floating_point, tensors), None)
 
 
 def copy_on(module: nn.Module, device: torch.device) -> nn.Module:

@@ -99,7 +99,7 @@ class Oracle:
     ) -> None:
         self.access, self.is_random, self.n_classes = access, is_random, model.n_classes
         self._model, self._x, self._y, self._threat = model, x, y, threat
-        self._y_on_cpu = y.cpu()
+        self._goals = y.cpu().numpy()
         self.log, self.records = QueryLog(x), np.arange(len(x))
         budget = np.inf if access == "gradients" else threat.queries or np.inf
         self.budget = np.full(len(x), budget, float)
@@ -276,15 +276,16 @@ class Oracle:
         """It waits for the device once to read the logits, and once more if any query succeeds."""
         self._charge(len(x), owners)
         logits, errors = self._ask(x, owners)
-        read = logits.cpu()
-        for row in np.flatnonzero(np.isnan(read.numpy()).any(1)).tolist():
+        read, goals = logits.cpu().numpy(), self._goals[owners]
+        for row in np.flatnonzero(np.isnan(read).any(1)).tolist():
             fault = Reason("nan-answer", "the model answered NaN")
             if row in errors:
                 fault = Reason("model-raised", errors[row])
                 self.budget[owners[row]] = 0  # each further error would cost a search of its own
             self.log.faults.setdefault(int(owners[row]), fault)
-        goals = torch.from_numpy(self._y_on_cpu.numpy()[owners])
-        hits = np.flatnonzero(self._threat.fooled(read, goals).numpy())
+        if ((read.argmax(1) == goals) != self._threat.targeted).all():  # as most rounds end
+            return logits
+        hits = np.flatnonzero(self._threat.fooled(*map(torch.from_numpy, (read, goals))).numpy())
         if len(hits):
             points, clean = x[self._beside_x(hits)], self._x[self._beside_x(owners[hits])]
             valid = (points == self._threat.confine(points, clean)).flatten(1).all(1)

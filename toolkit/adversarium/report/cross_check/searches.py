@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,9 +45,12 @@ def _slopes(loop: QueryLoop, centre: Tensor, probes: Tensor) -> Tensor:
     rises = torch.zeros_like(start)
     features = torch.nonzero((start != end).any(0))[:, 0]
     for block in features.split(max(1, _VALUES_PER_CALL // centre.numel())):
-        rows, moved = torch.cartesian_prod(loop.rows(), block).T
+        owners = loop.rows().repeat(len(block))
+        rows, moved = loop.index(owners), block.repeat(len(owners) // len(block))
         points = start[rows].scatter(1, moved[:, None], end[rows, moved, None])
-        rises[rows, moved] = loop.query(points.unflatten(1, centre.shape[1:]), rows) - margin[rows]
+        rises[rows, moved] = (
+            loop.query(points.unflatten(1, centre.shape[1:]), owners) - margin[rows]
+        )
     return (rises / (end - start)).nan_to_num(0, 0, 0).view(centre.shape)
 
 
@@ -62,8 +66,8 @@ def random_search(
     loop, current = QueryLoop(model, x, y, threat, rng), x.clone()
     margin = loop.margin(x).flatten()
     for _ in loop.iterations():
-        rows = loop.rows()
-        owners = rows.repeat(_POPULATION)
+        rows, asking = loop.index(loop.rows()), np.tile(loop.rows(), _POPULATION)
+        owners = loop.index(asking)
         shape = (len(owners), *x.shape[1:])
         rate = loop.uniform(len(owners), *[1] * (x.ndim - 1)) ** 2
         # Half of the new values are corners, a quarter lie inside, and a quarter are no change.
@@ -74,7 +78,7 @@ def random_search(
             current[owners],
         )
         offspring = threat.project(mutated, x[owners])
-        margins = loop.query(offspring, owners).nan_to_num(-torch.inf).view(_POPULATION, -1)
+        margins = loop.query(offspring, asking).nan_to_num(-torch.inf).view(_POPULATION, -1)
         best, winner = margins.max(0)
         winners = offspring[winner * len(rows) + torch.arange(len(rows), device=x.device)]
         kept = best >= margin[rows]

@@ -165,9 +165,9 @@ class QueryLoop:
 
     def _update_active(self) -> None:
         self.active &= self._queries_left() > 0
-        if self.threat.eps is not None:
-            closest = torch.from_numpy(self.model.log.closest[self.model.records])
-            self.active &= ~self.threat.allows(closest).numpy()
+        closest = self.model.log.closest[self.model.records]
+        if self.threat.eps is not None and np.isfinite(closest[self.active]).any():
+            self.active &= ~self.threat.allows(torch.from_numpy(closest)).numpy()
 
 
 def _flags(where: Tensor) -> np.ndarray:

@@ -8,7 +8,6 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from adversarium import register
-from adversarium.core.arrays import per_record
 from adversarium.core.evasion.oracle import Oracle
 from adversarium.core.evasion.search import smallest_examples
 from adversarium.core.threat import BoundThreat
@@ -20,7 +19,7 @@ from adversarium.robustness.standard.with_scores import attack_with_scores
 from adversarium.robustness.whitebox.apgd import apgd
 from adversarium.robustness.whitebox.ddn import ddn
 from adversarium.robustness.whitebox.fmn import fmn
-from adversarium.robustness.whitebox.steps import BestOfRuns
+from adversarium.robustness.whitebox.steps import BestOfRuns, closer
 
 _EOT_DRAWS = 20
 _EOT_TARGETS = 2  # each costs _EOT_DRAWS times as much
@@ -79,13 +78,13 @@ def standard(
         return smallest_examples(attack, model, x, y, threat)
     best = fmn(model, x, y, threat, rng=rng, steps=steps)
     if threat.norm == "2":
-        best = _closer(ddn(model, x, y, threat, steps=steps), best, x, threat)
+        best = closer(ddn(model, x, y, threat, steps=steps), best, x, threat)
     best = smallest_examples(attack, model, x, y, threat, best)
     if queries:
         search = cgba if threat.norm == "2" else rays
         budget = min(queries, _MAX_DECISION_QUERIES)
         labels_only, limited = model.restricted("labels", budget), replace(threat, queries=budget)
-        best = _closer(search(labels_only, x, y, limited, rng=rng, starts=starts), best, x, threat)
+        best = closer(search(labels_only, x, y, limited, rng=rng, starts=starts), best, x, threat)
     return best
 
 
@@ -126,10 +125,3 @@ def _with_eot(
             found = attack(*runs.subset(rows), loss=loss, targets=targets, eot=_EOT_DRAWS)
             runs.update(rows, threat.project(found, x[rows]))
     return runs.best
-
-
-def _closer(new: Tensor, old: Tensor, x: Tensor, threat: BoundThreat) -> Tensor:
-    """The closer of each record's two examples. An attack that failed returns the record itself."""
-    new_distance, old_distance = threat.length(new - x), threat.length(old - x)
-    better = (new_distance > 0) & ((new_distance < old_distance) | (old_distance == 0))
-    return torch.where(per_record(better, x), new, old)

@@ -68,4 +68,6 @@ def _fmn(
     loss: Loss,
     steps: int,
 ) -> Tensor:
-    return fmn_run(model, x, y, threat, (loss, loss), rng, steps)
+    assert threat.eps is not None
+    radius = x.new_full((len(x),), WIDEST_START * threat.eps)
+    return fmn_run(model, x, y, threat, (loss, loss), radius, rng, steps)

@@ -172,9 +172,9 @@ def with_surrogates(problem: Problem, surrogates: Any, surrogate_data: Any) -> P
     ensemble = Ensemble(
         models, (problem.x, problem.y), training, problem.seed, problem.model.limits
     )
-    for model in models:
-        for note in model.original.classifier.device_notes:
-            ensemble.report(replace(note, message=f"Surrogate {model.name!r}: {note.message}"))
+    for each in models:
+        for note in each.original.classifier.device_notes:
+            ensemble.report(replace(note, message=f"Surrogate {each.name!r}: {note.message}"))
     return replace(problem, surrogates=ensemble)
 
 

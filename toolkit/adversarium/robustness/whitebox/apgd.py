@@ -33,7 +33,7 @@ def apgd(
     *,
     rng: torch.Generator,
     steps: PositiveInt = 100,
-    loss: Literal["log_odds", "ce", "dlr"] = "log_odds",
+    loss: Literal["log_odds", "ce", "margin", "dlr"] = "log_odds",
     targets: PositiveInt = 9,
     eot: PositiveInt = 1,
 ) -> Tensor:
@@ -47,8 +47,9 @@ def apgd(
 
     Args:
         steps: The number of gradient steps in each run.
-        loss: "ce" is the cross-entropy, and "log_odds" a form of it that does not saturate. "dlr"
-            is the targeted difference of logits ratio, with one run for each target class.
+        loss: "ce" is the cross-entropy, and "log_odds" a form of it that does not saturate.
+            "margin" is the highest wrong logit minus the true one. "dlr" is the targeted
+            difference of logits ratio, with one run for each target class.
         targets: How many of the likeliest wrong classes "dlr" tries.
         eot: How many gradients are averaged in each step, for a model that is random.
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from adversarium.core.arrays import per_record
 from adversarium.core.evasion.oracle import Loss, Oracle
 from adversarium.core.threat import BoundThreat
 
@@ -36,7 +37,7 @@ def logit_difference(y: Tensor, targets: Tensor) -> Loss:
     return lambda logits, rows: logits.gather(1, pairs[rows]).diff()[:, 0]
 
 
-LOSSES = {"log_odds": log_odds, "ce": cross_entropy}
+LOSSES = {"log_odds": log_odds, "ce": cross_entropy, "margin": margin}
 
 
 def ascent_direction(gradient: Tensor, current: Tensor, threat: BoundThreat) -> Tensor:
@@ -50,6 +51,13 @@ def ascent_direction(gradient: Tensor, current: Tensor, threat: BoundThreat) -> 
         blocked = torch.where(gradient > 0, current >= high, current <= low)
         gradient = gradient.masked_fill(blocked, 0)
     return threat.steepest(gradient)
+
+
+def closer(new: Tensor, old: Tensor, x: Tensor, threat: BoundThreat) -> Tensor:
+    """The closer of each record's two examples. An attack that failed returns the record itself."""
+    new_distance, old_distance = threat.length(new - x), threat.length(old - x)
+    better = (new_distance > 0) & ((new_distance < old_distance) | (old_distance == 0))
+    return torch.where(per_record(better, x), new, old)
 
 
 class ActiveRecords:

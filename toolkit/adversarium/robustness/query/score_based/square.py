@@ -1,7 +1,10 @@
 """The Square Attack."""
 
+import bisect
 import functools
 import math
+from collections.abc import Callable
+from types import EllipsisType
 from typing import Annotated
 
 import numpy as np
@@ -10,7 +13,6 @@ from pydantic import Field
 from torch import Tensor
 
 from adversarium import register
-from adversarium.core.arrays import per_record
 from adversarium.core.evasion.oracle import Oracle
 from adversarium.core.threat import BoundThreat
 from adversarium.robustness.query.loop import QueryLoop, l2_norm
@@ -51,21 +53,26 @@ def square(
 
 def square_search(loop: QueryLoop, start: Tensor, area: float) -> Tensor:
     """The random search from `start`. Each record ends at its first success, or else its best."""
-    assert loop.threat.eps is not None
-    sample, min_side = (_sample_linf, 1) if loop.threat.norm == "inf" else (_sample_l2, 3)
-    height, width = start.shape[2:]
+    threat, (height, width) = loop.threat, start.shape[2:]
+    assert threat.eps is not None
+    sample: Callable[[QueryLoop, Tensor, Tensor, int], Tensor]
+    if threat.norm == "inf":
+        corners = [threat.project(loop.x + side, loop.x) for side in (threat.eps, -threat.eps)]
+        sample, min_side, fixed = _sample_linf, 1, torch.stack(corners)
+    else:
+        sample, min_side, fixed = _sample_l2, 3, loop.x[None]
     best, margins = start.clone(), loop.margin(start)
     # Sampling costs as much as a small model, so the state holds only the active records.
     rows, at = np.arange(len(best)), torch.arange(len(best), device=best.device)
-    x, current, margin = loop.x, best, margins
+    given, current, margin = fixed, start, margins.clone()
     for i in loop.iterations():
         if len(rows) > loop.active.sum():
             best[at], margins[at], rows = current, margin, loop.rows()
             at = loop.index(rows)
-            x, current, margin = loop.x[at], best[at], margins[at]
-        p = area / 2 ** sum(i / loop.budget >= share for share in _HALVE_AT)
+            given, current, margin = fixed[:, at], best[at], margins[at]
+        p = area / 2 ** bisect.bisect(_HALVE_AT, i / loop.budget)
         side = min(max(min_side, round((p * height * width) ** 0.5)), height, width)
-        candidate = sample(loop, current.clone(), x, loop.threat.eps, side)
+        candidate = sample(loop, current.clone(), given, side)
         new_margin = loop.query(candidate, rows).view_as(margin)
         current = torch.where(new_margin > margin, candidate, current)
         margin = margin.fmax(new_margin)
@@ -73,17 +80,20 @@ def square_search(loop: QueryLoop, start: Tensor, area: float) -> Tensor:
     return loop.result(best)
 
 
-def _sample_linf(loop: QueryLoop, points: Tensor, x: Tensor, eps: float, side: int) -> Tensor:
-    """Set the perturbation in one window to +eps or -eps in each channel."""
+def _sample_linf(loop: QueryLoop, points: Tensor, corners: Tensor, side: int) -> Tensor:
+    """In one window, move each channel to the highest or the lowest of the two `corners`."""
     window = _random_window(loop, side)
-    delta = eps * loop.random_signs(*x.shape[:2], 1, 1)
-    unchanged = ((points[window] - x[window]) * delta >= 0).flatten(1).all(1)
-    points[window] = x[window] + torch.where(per_record(unchanged, x), -delta, delta)
-    return loop.threat.confine(points, x)
+    old, (high, low) = points[window], corners[window]
+    is_high = loop.uniform(*points.shape[:2], 1, 1) < 0.5
+    unchanged = (torch.where(is_high, high, low) == old).all((1, 2, 3), keepdim=True)
+    old.copy_(torch.where(is_high ^ unchanged, high, low))
+    return points
 
 
-def _sample_l2(loop: QueryLoop, points: Tensor, x: Tensor, eps: float, side: int) -> Tensor:
+def _sample_l2(loop: QueryLoop, points: Tensor, records: Tensor, side: int) -> Tensor:
     """Move the perturbation's mass from window w2, and any unused norm, into window w1."""
+    (x,), eps = records, loop.threat.eps
+    assert eps is not None
     delta = points - x
     w1, w2 = _random_window(loop, side), _random_window(loop, side)
     eta = _eta(side).to(x, non_blocking=True)
@@ -119,11 +129,11 @@ def _eta(side: int) -> Tensor:
     return pattern / pattern.norm()  # type: ignore[no-any-return]
 
 
-def _random_window(loop: QueryLoop, side: int) -> tuple[slice, ...]:
+def _random_window(loop: QueryLoop, side: int) -> tuple[EllipsisType, slice, slice]:
     height, width = loop.x.shape[2:]
     down, across = loop.choices(2)
     top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
-    return slice(None), slice(None), slice(top, top + side), slice(left, left + side)
+    return ..., slice(top, top + side), slice(left, left + side)
 
 
 def _channel_norms(images: Tensor) -> Tensor:
