@@ -54,6 +54,14 @@ def own_labels(model, *shape, seed=0):
     return x, (model if isinstance(model, adv.Classifier) else adv.Classifier(model)).predict(x)
 
 
+def exact_distances(layer, x, y, norm):
+    """On a linear model without bounds, each boundary lies at margin / dual norm."""
+    weights, logits = layer.weight.detach().numpy(), adv.Classifier(layer).logits(x)
+    dual = np.linalg.norm(weights[y][:, None] - weights, 1 if norm == "inf" else 2, axis=2)
+    margins = logits[np.arange(len(y)), y][:, None] - logits
+    return np.where(dual > 0, margins / np.maximum(dual, 1e-30), np.inf).min(1)
+
+
 def scored(member_scores, other_scores, classes=1):
     """A membership table's input, for one attack named "a"."""
     scores = np.concatenate([member_scores, other_scores])

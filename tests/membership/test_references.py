@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -277,3 +277,23 @@ def test_a_returned_target_is_not_kept_in_the_checkpoint(tmp_path):
         train_references(lambda x, y, seed: target, INSIDE, OUTSIDE, checkpoint=tmp_path / "r")
     found = train_references(forest, INSIDE, OUTSIDE, n=2, checkpoint=tmp_path / "r")
     assert audit(target, INSIDE, OUTSIDE, references=found).n_references == 2
+
+
+def test_a_forests_unanimous_votes_do_not_drown_lira():
+    """They are log-odds of infinity, which the floor on probabilities would make 69."""
+    x, y = make_classification(600, 10, flip_y=0.05, class_sep=2, random_state=0)
+    sets = (x[:300], y[:300]), (x[300:], y[300:])
+
+    def train(x, y, seed):
+        return RandomForestClassifier(20, random_state=seed).fit(x, y)
+
+    def smoothed(x, y, seed):
+        forest = train(x, y, seed)
+        return lambda x: (20 * forest.predict_proba(x) + 0.5) / 21  # half a vote for each class
+
+    aucs = []
+    for recipe in (train, smoothed):
+        references = adv.membership.train_references(recipe, *sets, 16)
+        leak = audit(recipe(*sets[0], 99), *sets, ["lira"], references=references)
+        aucs.append(roc_auc_score(np.arange(600) < 300, scores(leak, "lira")))
+    assert aucs[0] == pytest.approx(aucs[1], abs=0.02)

@@ -52,6 +52,7 @@ WHITE_BOX = {
     "apgd(steps=10, loss='dlr', targets=2)": BOTH,
     "each_class(steps=8)": BOTH,
     "ddn(steps=30)": ["2"],
+    "fmn(steps=30)": BOTH,
     "standard(steps=8, targets=2, queries=60)": BOTH,
 }
 FROM_SCORES = {

@@ -4,18 +4,10 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from toys import Apply, linear, own_labels, uniform
+from toys import Apply, exact_distances, linear, own_labels, uniform
 
 import adversarium as adv
 from adversarium.robustness.whitebox.apgd import checkpoints
-
-
-def exact_distances(layer, x, y, norm):
-    """On a linear model without bounds, each boundary lies at margin / dual norm."""
-    weights, logits = layer.weight.detach().numpy(), adv.Classifier(layer).logits(x)
-    dual = np.linalg.norm(weights[y][:, None] - weights, 1 if norm == "inf" else 2, axis=2)
-    margins = logits[np.arange(len(y)), y][:, None] - logits
-    return np.where(dual > 0, margins / np.maximum(dual, 1e-30), np.inf).min(1)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 10, 14])

@@ -69,7 +69,8 @@ class QueryLog:
         closer = distances < self.closest[owners]
         np.minimum.at(self.closest, owners[closer], distances[closer])
         new = np.flatnonzero(closer & (distances == self.closest[owners]))
-        new = new[np.unique(owners[new], return_index=True)[1]]  # writes to one row could mix two
+        # The last of a record's ties, since two writes to one row could mix them.
+        new = new[::-1][np.unique(owners[new[::-1]], return_index=True)[1]]
         if len(new):
             self.best[upload(owners[new], points.device)] = points[upload(new, points.device)]
             steps = (each[new].tolist() for each in (owners, numbers, distances))

@@ -1,5 +1,6 @@
 """The likelihood ratio attack (LiRA)."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from adversarium.membership.references import Matched
 from adversarium.membership.signals import log_odds
 
 _PER_RECORD_VARIANCE_FROM = 64
+_CERTAIN = 60  # a probability of exactly 0 or 1 is given larger log-odds than this
 
 
 @register.membership("lira")
@@ -40,7 +42,7 @@ def lira(
 
     Differences from the paper: with two references no variance can be estimated, and the online
     score is phi - (mu_in + mu_out) / 2. mu_in and mu_out are means, where the authors' code takes
-    medians.
+    medians. Probabilities of exactly 0 and 1, as a forest gives, are put just beyond the others.
     """
     if variance == "auto":
         variance = "record" if len(references.whole) >= _PER_RECORD_VARIANCE_FROM else "global"
@@ -49,6 +51,7 @@ def lira(
 
 
 def _score(phi: np.ndarray, references: Matched, offline: bool, variance: str) -> np.ndarray:
+    phi, references = _without_certainties(phi, references)
     n_models, inside = len(references.whole), references.whole.inside
     mu_out, sigma_out = _fit_gaussians(references, ~inside, variance)
     z_out = (phi - mu_out) / sigma_out
@@ -60,6 +63,16 @@ def _score(phi: np.ndarray, references: Matched, offline: bool, variance: str) -
         return np.asarray(phi - (mu_in + mu_out) / 2)
     z_in = (phi - mu_in) / sigma_in
     return np.asarray((z_out**2 - z_in**2) / 2 + np.log(sigma_out / sigma_in))
+
+
+def _without_certainties(phi: np.ndarray, references: Matched) -> tuple[np.ndarray, Matched]:
+    """Their log-odds lie so far from all others that they alone would set the variance."""
+    sizes = np.abs(references.whole.log_odds)
+    limit = float(sizes.max(where=sizes < _CERTAIN, initial=0) + np.log(2))
+    if sizes.max() < _CERTAIN or limit > _CERTAIN / 2:  # without a gap, they are true log-odds
+        return phi, references
+    whole = replace(references.whole, log_odds=references.whole.log_odds.clip(-limit, limit))
+    return phi.clip(-limit, limit), Matched(whole, references.rows)
 
 
 def _fit_gaussians(
