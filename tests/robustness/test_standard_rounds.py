@@ -51,7 +51,7 @@ def test_logits_that_say_little_until_they_flip_hide_no_record():
     assert fooled[exact < 0.98 * eps].all()
 
 
-def test_thresholds_that_flatten_the_loss_near_each_record_are_got_past_in_l2():
+def test_thresholds_that_hide_all_progress_hide_no_record():
     """The optimum is known: one pixel must cross its threshold, and that takes 0.5."""
     net = nn.Sequential(Apply(lambda x: torch.sigmoid(60 * (x - 0.5))), nn.Linear(200, 2))
     net[1].weight.data = torch.stack([torch.zeros(200), (torch.arange(200) < 10).float()])
@@ -59,8 +59,7 @@ def test_thresholds_that_flatten_the_loss_near_each_record_are_got_past_in_l2():
     x = np.zeros((20, 200), np.float32)
     x[:, 10:] = np.random.default_rng(0).random((20, 190))
     model, data = adv.Classifier(net, (0, 1)), (x, np.zeros(20, int))
-    assert adv.robustness.audit(model, data, adv.Threat("2", 0.8), "apgd").robust_accuracy > 0.7
-    assert adv.robustness.audit(model, data, adv.Threat("2", 0.8)).robust_accuracy < 0.3
+    assert adv.robustness.audit(model, data, adv.Threat("2", 0.8)).robust_accuracy == 0
     assert adv.robustness.audit(model, data, adv.Threat("2", 0.49)).robust_accuracy == 1
 
 

@@ -18,6 +18,7 @@ from adversarium.core.threat import BoundThreat
 Run = Callable[[Oracle, Tensor, Tensor, BoundThreat, Loss, int], Tensor]  # the last is its steps
 
 SAFETY = 0.75  # of the least progress from which a run has succeeded
+_AT_LEAST = 4  # records in each round, so that its bar is always put to the test
 
 
 class Progress:
@@ -51,7 +52,7 @@ class Progress:
         self._gaps = self._margins(logits, torch.arange(len(x), device=x.device)).clamp_max(-1e-12)
         self.best, self.reached = x.clone(), torch.full_like(self._gaps, -torch.inf)
         self.is_open = ~threat.fooled(logits, y)
-        self._steps_left = torch.full_like(y, allowance)
+        self._steps_left, self._highest_bar = torch.full_like(y, allowance), 1.0
 
     @property
     def closest(self) -> Tensor:
@@ -81,19 +82,24 @@ class Progress:
         """Run for the goals whose progress is at least `bar`, and with `each_record` its nearest.
 
         A success shows how far a run can leap on this model, so the bar is lowered to well below
-        where it started. Gradients that mislead thus get more runs, and not fewer.
+        where it started. If that was far below `bar`, the same holds for all later rounds.
+        Gradients that mislead thus get more runs, and not fewer.
         """
-        before = self.reached.clone()
-        chosen = (before >= bar) | (before.amax(1, keepdim=True) <= 0)  # a plateau tells nothing
-        if each_record:
-            chosen.scatter_(1, before.argmax(1, keepdim=True), True)
+        before, usual_bar, bar = self.reached.clone(), bar, min(bar, self._highest_bar)
+        closest, nearest_goal = before.max(1)
+        chosen = (before >= bar) | (closest[:, None] <= 0)  # a plateau tells nothing
+        leading = closest.masked_fill(~self.is_open, -torch.inf).argsort(descending=True)
+        leading = leading if each_record else leading[:_AT_LEAST]
+        chosen[leading, nearest_goal[leading]] = True
         tried = torch.zeros_like(chosen)
         while chosen.any():
             was_open = self.is_open.clone()
             self._try(run, steps, chosen, before)
             tried |= chosen
-            leaps = before[was_open & ~self.is_open].amax(1)
-            bar = min(bar, SAFETY * float(leaps.min())) if len(leaps) else bar
+            if len(starts := closest[was_open & ~self.is_open]):
+                bar = min(bar, SAFETY * float(starts.min()))
+                if starts.min() < usual_bar * SAFETY:
+                    self._highest_bar = min(self._highest_bar, bar)
             chosen = (before >= bar) & ~tried
 
     @torch.no_grad()
