@@ -77,7 +77,7 @@ def _faster_backend(model: Classifier, x: np.ndarray | pd.DataFrame) -> tuple[Ba
     # pass, until it has seen a larger block freed. This one is never touched, so it is free.
     np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     device = backend.own_device
-    largest_layer = share_of_memory(device, parts=32, on_cpu=2**22)
+    largest_layer = share_of_memory(device, parts=32, on_cpu=6 * 2**20)
     batch_size = int(np.clip(largest_layer // largest.bytes_per_record, 4, 4096))
     memory_formats = (True, False) if probe.ndim == 4 else (False,)
     for channels_last, fold in itertools.product(memory_formats, (True, False)):
