@@ -61,5 +61,6 @@ class _GreyConvolution(nn.Conv2d):
             return super().forward(x)
         filters = self.out_channels
         copies = x.expand(-1, filters, -1, -1).contiguous(memory_format=torch.channels_last)
-        geometry: Any = self.stride, self.padding, self.dilation
-        return F.conv2d(copies, self.weight, self.bias, *geometry, groups=filters)
+        return F.conv2d(
+            copies, self.weight, self.bias, self.stride, self.padding, self.dilation, filters
+        )
