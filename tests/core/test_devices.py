@@ -157,6 +157,8 @@ def test_a_model_that_cannot_move_stays_on_the_cpu_and_says_why(build, cause):
             assert list(model.predict(data[0])) == list(data[1])
         with pytest.warns(UserWarning, match=cause):
             transfer.craft(model, data, THREAT, "mi_fgsm")
+        with pytest.warns(UserWarning, match=cause):
+            transfer.alignment([model, model], data)
     assert results[0].robust_accuracy == expected.robust_accuracy
     for result in results:
         (note,) = (each for each in result.diagnostics if each.code == "device-unused")

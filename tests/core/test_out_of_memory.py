@@ -71,6 +71,7 @@ def test_transfer_attacks_are_as_with_room_to_spare():
     )
     assert expected.n_fooled.iloc[-1] > 0
     assert list(found.n_fooled) == list(expected.n_fooled)
+    np.testing.assert_allclose(transfer.alignment([model, roomy], DATA).cosine, 1, atol=1e-5)
 
 
 def test_a_record_that_cannot_fit_alone_is_no_proof_of_robustness():

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from adversarium.challenge.protocol import ModelInfo
 from adversarium.core.arrays import to_numpy
 from adversarium.core.bound_model import BoundModel, bind_to_inputs
-from adversarium.core.classifier import Classifier, adjusted
+from adversarium.core.classifier import Classifier, adjusted, warn_of_device
 from adversarium.core.errors import InputError, describe, whole_number
 from adversarium.core.preservation import in_service
 
@@ -69,6 +69,7 @@ def _bind(model: Classifier, shape: tuple[int, ...] | None) -> BoundModel:
 
 def _from_classifier(classifier: Classifier, shape: tuple[int, ...] | None) -> PixelModel:
     model = _bind(classifier, shape)
+    warn_of_device(model.classifier)
     assert model.bounds is not None
     first = len(model.shape) == 3 and not model.channels_last
     native = (*model.shape[1:], model.shape[0]) if first else model.shape

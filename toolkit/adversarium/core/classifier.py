@@ -143,7 +143,7 @@ class Classifier:
     def logits(self, x: Any) -> np.ndarray:
         """One row of logits for each record, in float64."""
         known, logits = completed(self, read_inputs(x, "x"))
-        _warn_of_device(known)
+        warn_of_device(known)
         self.outputs, self.input_shape = known.outputs, known.input_shape
         self.n_classes = known.n_classes
         return logits
@@ -155,7 +155,7 @@ class Classifier:
     def predict(self, x: Any) -> np.ndarray:
         """The predicted label of each record."""
         known, logits = completed(self, read_inputs(x, "x"), fewest_classes=2)
-        _warn_of_device(known)
+        warn_of_device(known)
         # Not n_classes: the labels that a model returns here may not be all that it has.
         self.outputs, self.input_shape = known.outputs, known.input_shape
         columns: np.ndarray = logits.argmax(1)
@@ -253,10 +253,10 @@ def _placement(
     return CPU, (Diagnostic("device-unused", "note", message, figures={"device": str(device)}),)
 
 
-def _warn_of_device(classifier: Classifier) -> None:
-    """A prediction has no result that could hold the note."""
+def warn_of_device(classifier: Classifier) -> None:
+    """Issue the `device_notes` as warnings, where there is no result that could hold them."""
     for note in classifier.device_notes:
-        warnings.warn(str(note), stacklevel=3)
+        warnings.warn(f"{classifier.name}: {note}", stacklevel=3)
 
 
 def running_with(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adversarium.core.bound_model import bind
+from adversarium.core.classifier import warn_of_device
 from adversarium.core.errors import InputError, describe, whole_number
 from adversarium.core.frameworks import seeded
 from adversarium.core.optimize import optimized
@@ -181,6 +182,7 @@ def _train_one(
         if model is None:
             raise InputError("it returned None. It must return the trained model.")
         bound = bind(model, records=records)
+        warn_of_device(bound.classifier)
         y = bound.classes.columns(records.y, "a class is missing from its model")
         if bound.access == "labels":
             raise InputError("its model gives only labels, and references need scores.")

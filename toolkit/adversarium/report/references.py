@@ -47,7 +47,7 @@ def find_references(
     if settings.references is not None and settings.references != _OFF:
         return load_references(settings.references)
     if settings.train is not None:
-        trainer = _script_trainer(settings.train, model)
+        trainer = _script_trainer(settings.train, model, settings)
         return _train(trainer, f"by {settings.train}", sets, settings, notes)
     if settings.references == _OFF:
         notes.add_no_references("To run them, leave out references=0.")
@@ -65,14 +65,15 @@ def find_references(
         return _train_stand_ins(model, sets, settings, notes, echo, error=describe(error))
 
 
-def _script_trainer(spec: str, model: BoundModel) -> Trainer:
+def _script_trainer(spec: str, model: BoundModel, settings: Settings) -> Trainer:
     script = find_script(spec, "train", "train")
     if script is None:
         raise InputError(f"train is {spec!r}. Give file.py:function, as in model.py:train.")
     path, function = script
     if not callable(name_in_file(path, function, "train")):
         raise InputError(f"train: {spec} is no function. Give one such as train(x, y, seed).")
-    frames, running = model.backend.takes_frames, (str(model.device), model.classifier.batch_size)
+    device = settings.device and str(pick_device(settings.device))
+    frames, running = model.backend.takes_frames, (device, settings.batch_size)
     return functools.partial(_by_script, path.resolve(), function, model.space, frames, running)
 
 
@@ -183,7 +184,7 @@ def _by_script(
     name: str,
     space: InputSpace,
     frames: bool,
-    running: tuple[str, int | None],
+    running: tuple[str | None, int | None],
     x: Any,
     y: np.ndarray,
     seed: int,

@@ -12,7 +12,7 @@ from adversarium.core.arrays import exact_float, to_tensor
 from adversarium.core.backends import backend_for
 from adversarium.core.backends.pytorch import TorchBackend, copy_on, moved
 from adversarium.core.bound_model import bind
-from adversarium.core.classifier import Classifier, borrowing
+from adversarium.core.classifier import Classifier, borrowing, warn_of_device
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.frameworks import comes_from, import_keras, seeded
 from adversarium.core.records import as_records, numeric
@@ -61,6 +61,7 @@ def train_adversarially(
     with borrowing(model, seed=seed):
         bound_model = bind(model, records=data)
     model, classes = bound_model.classifier, bound_model.classes
+    warn_of_device(model)
     clean = exact_float(numeric(data, "records"))
     box = model.space.box(clean, "records")
     check_eps(threat, *box)

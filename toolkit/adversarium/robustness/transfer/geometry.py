@@ -12,7 +12,7 @@ from torch import Tensor
 
 from adversarium.core.arrays import exact_float, to_numpy, to_tensor
 from adversarium.core.bound_model import BoundModel
-from adversarium.core.classifier import Classifier, borrowing
+from adversarium.core.classifier import Classifier, borrowing, warn_of_device
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.evasion.binding import bind_threat
 from adversarium.core.records import Records, as_records, numeric
@@ -161,7 +161,10 @@ def _bind_all(models: list[Classifier], data: Records) -> tuple[list[BoundModel]
         first, data = bind_first(models[0], data)
         x = first.to_tensor(exact_float(numeric(data, "records")))
         y = to_tensor(first.classes.columns(data.y, "records"))
-        return [first, *(bind_beside(model, first, x, y) for model in models[1:])], x, y
+        bound = [first, *(bind_beside(model, first, x, y) for model in models[1:])]
+    for each in bound:
+        warn_of_device(each.classifier)
+    return bound, x, y
 
 
 def _read_examples(examples: Any, data: Records, first: Classifier) -> Tensor:
@@ -175,14 +178,17 @@ def _read_examples(examples: Any, data: Records, first: Classifier) -> Tensor:
 def _gradient(model: BoundModel, x: Tensor, y: Tensor) -> Tensor:
     """The gradient of the log-odds against the true class."""
     require_gradients(model)
-    gradient = torch.zeros_like(x)
+
+    def differentiate(rows: slice) -> Tensor:
+        inputs = x[rows].detach().requires_grad_()
+        loss = _UNTARGETED.loss(model.forward(inputs), y[rows]).sum()
+        if not loss.requires_grad:
+            return torch.zeros_like(inputs)
+        return torch.autograd.grad(loss, inputs, materialize_grads=True)[0]
+
     with borrowing(model.classifier, seed=0):
-        for rows in torch.arange(len(x)).split(model.batch_size):
-            inputs = x[rows].requires_grad_()
-            loss = _UNTARGETED.loss(model(inputs), y[rows]).sum()
-            if loss.requires_grad:
-                gradient[rows] = torch.autograd.grad(loss, inputs, materialize_grads=True)[0]
-    return gradient.nan_to_num(0.0)
+        parts = model.limits.in_batches("gradients", len(x), model.batch_size, differentiate)
+    return torch.cat(parts).nan_to_num(0.0)
 
 
 def _require_images(shape: tuple[int, ...]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adversarium.core.classifier import Classifier, borrowing
+from adversarium.core.classifier import Classifier, borrowing, warn_of_device
 from adversarium.core.errors import InputError, whole_number
 from adversarium.core.evasion.problem import Problem, make_problem
 from adversarium.core.evasion.run import Proposal, chunks
@@ -95,8 +95,7 @@ def against(problem: Problem, model: Classifier) -> Problem:
     with borrowing(model, seed=problem.seed):
         bound = bind_beside(model, problem.original, problem.x, problem.y)
         # Tensors stay on the threat's device, and the backend moves them if it must.
-        for note in bound.classifier.device_notes:
-            warnings.warn(f"{model.name!r}: {note}", stacklevel=3)
+        warn_of_device(bound.classifier)
         target = problem.against(replace(bound, device=problem.model.device))
     with borrowing(model, seed=problem.seed):
         target.clean  # noqa: B018 - asked now, so that a random model meets every proposal alike
