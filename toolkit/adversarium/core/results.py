@@ -96,14 +96,13 @@ class Result(ABC):
                 "model": self.model_name,
                 "attacks": self.attacks,
                 "seed": self.seed,
-                "device": self.device,
                 "summary": self.summary(),
                 "warnings": self.warnings,
                 "diagnostics": [dataclasses.asdict(each) for each in self.diagnostics],
                 "table": self.table,
             }
         )
-        return findings
+        return findings if self.device is None else findings | {"device": self.device}
 
     def save(self, path: str | Path) -> None:
         """Write the whole result to one JSON file, which `adversarium.load` reads."""

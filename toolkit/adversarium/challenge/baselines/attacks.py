@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional as F
@@ -231,7 +232,7 @@ def _estimate_normal(
     probes = _unit(probes - (probes * outwards).sum((-3, -2, -1), keepdim=True) * outwards)
     points = round_to_8_bits(centre + _PROBE_RADIUS * l2_norm(delta) * probes)
     answers = centre.new_zeros(_PROBES, len(centre))
-    asked = loop.query(points[:, rows].flatten(0, 1), rows.repeat(_PROBES))
+    asked = loop.query(points[:, rows].flatten(0, 1), np.tile(rows, _PROBES))
     answers[:, rows] = asked.view(_PROBES, -1).nan_to_num(0)
     balance = answers.mean(0)
     centred = answers - balance * (balance.abs() < 1)

@@ -88,7 +88,9 @@ class Progress:
         before, usual_bar, bar = self.reached.clone(), bar, min(bar, self._highest_bar)
         closest, nearest_goal = before.max(1)
         chosen = (before >= bar) | (closest[:, None] <= 0)  # a plateau tells nothing
-        leading = closest.masked_fill(~self.is_open, -torch.inf).argsort(descending=True)
+        leading = closest.masked_fill(~self.is_open, -torch.inf).argsort(
+            descending=True, stable=True
+        )
         leading = leading if each_record else leading[:_AT_LEAST]
         chosen[leading, nearest_goal[leading]] = True
         tried = torch.zeros_like(chosen)
@@ -125,7 +127,9 @@ class Progress:
         steps = min(steps, int((self._steps_left * (self.is_open & chosen.any(1))).max()))
         if not steps:
             return
-        order = priority.masked_fill(~chosen, -torch.inf).argsort(dim=1, descending=True)
+        order = priority.masked_fill(~chosen, -torch.inf).argsort(
+            dim=1, descending=True, stable=True
+        )
         counts, done = chosen.sum(1).minimum(self._steps_left // steps), 0
         ranks = torch.arange(chosen.shape[1], device=chosen.device)
         while waiting := int((self.is_open & (counts > done)).sum()):
