@@ -7,6 +7,7 @@ shows where things run and how often the CPU waits, and nothing about speed.
 
 import collections
 import contextlib
+import threading
 import weakref
 from unittest import mock
 
@@ -190,5 +191,12 @@ def plugged_in(kind="cuda", memory=16 * 2**30):
         mem_get_info=lambda device=None: (card.memory, card.memory),
         is_current_stream_capturing=lambda: False,
     )
-    with cuda, mock.patch.object(torch, "Generator", Generator), card:
+    run = threading.Thread.run
+
+    def run_with_card(thread):  # a mode holds only in the thread that entered it
+        with card:
+            run(thread)
+
+    threads = mock.patch.object(threading.Thread, "run", run_with_card)
+    with cuda, threads, mock.patch.object(torch, "Generator", Generator), card:
         yield card

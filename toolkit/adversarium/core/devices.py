@@ -45,7 +45,7 @@ class _TakesAnyDevice(nn.Module):
         self.network, self.training = network, network.training
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        device = next(self.parameters(), inputs[0]).device
+        device = next(self.network.parameters(), inputs[0]).device
         output: Tensor = self.network(*(each.to(device) for each in inputs))
         return output.to(inputs[0].device)
 
