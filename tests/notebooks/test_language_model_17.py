@@ -6,7 +6,7 @@ from running_lessons import run_with
 from adversarium.course.notebooks import lessons
 
 CLAIMS = """
-network = models["final"].network
+network = models["final"].network.network
 assert round(network.num_parameters() / 1e6) == 82
 assert [tokeniser.decode(each) for each in encode(" 4821 0482")] == [" 48", "21", " 0", "482"]
 
