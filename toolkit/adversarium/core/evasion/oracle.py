@@ -99,7 +99,7 @@ class Oracle:
         is_random: bool = False,
     ) -> None:
         self.access, self.is_random, self.n_classes = access, is_random, model.n_classes
-        self._model, self._x, self._y, self._threat = model, x, y, threat
+        self._model, self._x, self._threat = model, x, threat
         self._goals = y.cpu().numpy()
         self.log, self.records = QueryLog(x), np.arange(len(x))
         budget = np.inf if access == "gradients" else threat.queries or np.inf

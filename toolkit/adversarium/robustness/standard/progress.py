@@ -14,6 +14,7 @@ from torch import Tensor
 from adversarium.core.arrays import upload
 from adversarium.core.evasion.oracle import Loss, Oracle
 from adversarium.core.threat import BoundThreat
+from adversarium.robustness.whitebox.steps import keep_last
 
 Run = Callable[[Oracle, Tensor, Tensor, BoundThreat, Loss, int], Tensor]  # the last is its steps
 
@@ -113,10 +114,7 @@ class Progress:
         fooled = self.threat.fooled(logits, self._y[rows])
         self.is_open[rows[fooled]] = False
         is_best = fooled | (self.is_open[rows] & (progress.amax(1) >= self.closest[rows]))
-        # One candidate a record: writes to a repeated row could mix two.
-        kept = torch.nonzero(is_best)[:, 0]
-        chosen = torch.full_like(self._y, -1).scatter_reduce_(0, rows[kept], kept, "amax")
-        self.best[chosen >= 0] = candidates[chosen[chosen >= 0]]
+        keep_last(self.best, rows, candidates, is_best)
         return progress.amax(1)
 
     def _try(self, run: Run, steps: int, chosen: Tensor, priority: Tensor) -> None:

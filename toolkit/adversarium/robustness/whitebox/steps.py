@@ -60,6 +60,13 @@ def closer(new: Tensor, old: Tensor, x: Tensor, threat: BoundThreat) -> Tensor:
     return torch.where(per_record(better, x), new, old)
 
 
+def keep_last(best: Tensor, rows: Tensor, candidates: Tensor, is_kept: Tensor) -> None:
+    """Write each record's last kept candidate into `best`. Two writes to a row could mix."""
+    kept = torch.nonzero(is_kept)[:, 0]
+    chosen = rows.new_full((len(best),), -1).scatter_reduce_(0, rows[kept], kept, "amax")
+    best[chosen >= 0] = candidates[chosen[chosen >= 0]]
+
+
 class ActiveRecords:
     """The records that one run is still attacking: their `x`, `y` and `rows` in the batch."""
 
@@ -115,10 +122,7 @@ class BestOfRuns:
         for _ in range(self.draws):
             successes += self.threat.fooled(self.model(candidates, rows), self.y[rows])
         self._successes.scatter_reduce_(0, rows, successes, "amax")
-        kept = torch.nonzero(successes == self._successes[rows])[:, 0]
-        # One candidate a record: writes to a repeated row could mix two.
-        chosen = torch.full_like(self.y, -1).scatter_reduce_(0, rows[kept], kept, "amax")
-        self.best[chosen >= 0] = candidates[chosen[chosen >= 0]]
+        keep_last(self.best, rows, candidates, successes == self._successes[rows])
 
     def targeted_runs(self, n_classes: int | None) -> Iterator[tuple[Tensor, Tensor]]:
         """The remaining rows and a wrong class for each, from the likeliest of `n_classes` down.

@@ -58,25 +58,24 @@ def square_search(loop: QueryLoop, start: Tensor, area: float) -> Tensor:
     sample: Callable[[QueryLoop, Tensor, Tensor, int], Tensor]
     if threat.norm == "inf":
         corners = [threat.project(loop.x + side, loop.x) for side in (threat.eps, -threat.eps)]
-        sample, min_side, fixed = _sample_linf, 1, torch.stack(corners)
+        sample, min_side, given = _sample_linf, 1, torch.stack(corners)
     else:
-        sample, min_side, fixed = _sample_l2, 3, loop.x[None]
-    best, margins = start.clone(), loop.margin(start)
+        sample, min_side, given = _sample_l2, 3, loop.x[None]
+    best, margin = start.clone(), loop.margin(start)
     # Sampling costs as much as a small model, so the state holds only the active records.
-    rows, at = np.arange(len(best)), torch.arange(len(best), device=best.device)
-    given, current, margin = fixed, start, margins.clone()
+    rows, current = np.arange(len(best)), start
     for i in loop.iterations():
         if len(rows) > loop.active.sum():
-            best[at], margins[at], rows = current, margin, loop.rows()
-            at = loop.index(rows)
-            given, current, margin = fixed[:, at], best[at], margins[at]
+            best[loop.index(rows)] = current
+            kept, rows = loop.index(np.flatnonzero(loop.active[rows])), loop.rows()
+            given, current, margin = given[:, kept], current[kept], margin[kept]
         p = area / 2 ** bisect.bisect(_HALVE_AT, i / loop.budget)
         side = min(max(min_side, round((p * height * width) ** 0.5)), height, width)
         candidate = sample(loop, current.clone(), given, side)
         new_margin = loop.query(candidate, rows).view_as(margin)
         current = torch.where(new_margin > margin, candidate, current)
         margin = margin.fmax(new_margin)
-    best[at] = current
+    best[loop.index(rows)] = current
     return loop.result(best)
 
 
